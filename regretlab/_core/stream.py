@@ -6,7 +6,7 @@ seed's data stays the same in every JAX release. It needs 64-bit mode, which the
 """
 
 import math
-from functools import reduce
+from functools import partial, reduce
 from operator import xor
 from typing import NamedTuple
 
@@ -86,6 +86,7 @@ def _wrapped(words: jax.Array) -> jax.Array:
     return jax.random.wrap_key_data(words.astype(jnp.uint32), impl="threefry4x32")
 
 
+@partial(jax.jit, inline=True)  # traced once, and not at each of its many uses
 def _mix(word: jax.Array) -> jax.Array:
     word = (word ^ word >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ word >> 27) * np.uint64(0x94D049BB133111EB)

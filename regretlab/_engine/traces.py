@@ -58,6 +58,7 @@ class Steps:
     measure: ClosedJaxpr  # carry, data → variables
     state: list[Any]  # the types that the memory's and the carry's leaves settle on
     memory: int  # how many of them are the memory's
+    exact: list[bool]  # for each result of `draw`, whether every back end must give its very bits
     variables: dict[str, jax.ShapeDtypeStruct]
 
     @cached_property
@@ -113,7 +114,9 @@ def _trace(structure: Any, leaves: tuple[Any, ...]) -> Steps:
             break
         state = wider
     measure, variables = traced("measure", state[1], data, t)
-    return Steps(start, draw, play, measure, types, len(jax.tree.leaves(memory)), variables)
+    inexact = set(map(id, jax.tree.leaves(game.scoring_only(data))))
+    exact = [id(leaf) not in inexact for leaf in jax.tree.leaves((memory, data))]
+    return Steps(start, draw, play, measure, types, len(jax.tree.leaves(memory)), exact, variables)
 
 
 def inputs_used(jaxpr: Any, results: slice = slice(None)) -> set[int]:

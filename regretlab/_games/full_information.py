@@ -28,6 +28,9 @@ class FullInformation(ScoredGame):
         state = self.first_state(self.experts)
         return self.start_data(), Carry(state, self.no_score(), self.regime._first_recollection())
 
+    def scoring_only(self, data: Round) -> Any:
+        return None if self.regime._adaptive else (data.risks, data.gaps, data.bayes_risk, data.extra)
+
     def act(self, carry: Carry, data: Round, t: jax.Array) -> tuple[Carry, Feedback]:
         move = self.move(carry.state, data, t)
         recollection, data = self.regime._answer(carry.recollection, data, move.weights, t)

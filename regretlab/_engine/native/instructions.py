@@ -1,7 +1,9 @@
 """One operation on scalars or vectors as LLVM instructions, with XLA's answers in the odd cases."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ _INTRINSICS |= {"abs": "fabs", "fma": "fmuladd", "population_count": "ctpop"}
 _SHIFTS = {"shift_left": "shl", "shift_right_logical": "lshr", "shift_right_arithmetic": "ashr"}
 _ON_BOOLEANS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 _SIMPLE = ("add", "sub", "mul", "and", "or", "xor")
+_WHOLE_NUMBER = re.compile(r"(?:splat \(\w+ )?(-?\d+)\)?")
 OPERATIONS = (*_SIMPLE, *COMPARISONS, *_SHIFTS, *_INTRINSICS, *C_LIBRARY)
 OPERATIONS += ("div", "rem", "min", "max", "neg", "not")
 
@@ -27,6 +30,12 @@ class Value(NamedTuple):
     width: int = 1
 
     @property
+    def whole_number(self) -> int | None:
+        """If it is written as one, for every lane."""
+        written = _WHOLE_NUMBER.fullmatch(self.name)
+        return int(written[1]) if written else None
+
+    @property
     def type(self) -> str:
         return type_of(self.dtype, self.width)
 
@@ -34,6 +43,7 @@ class Value(NamedTuple):
         return f"{self.type} {self.name}"
 
 
+@cache
 def type_of(dtype: np.dtype[Any], width: int = 1) -> str:
     floats = {4: "float", 8: "double"}
     bits = 1 if dtype == BOOL else 8 * dtype.itemsize
@@ -75,21 +85,33 @@ class Builder:
     def intrinsic(self, name: str, *args: Value) -> Value:
         return self.call(f"llvm.{name}.{mangled(args[0])}", args[0], *args)
 
-    def variable(self, first: Value) -> str:
+    def variable(self, first: Value) -> Value:
         """A place on the stack, which LLVM turns into a register."""
-        name = f"%{self.fresh()}"
-        self.variables.append(f"{name} = alloca {first.type}")
-        self.lines.append(f"store {first}, ptr {name}")
-        return name
+        variable = first._replace(name=f"%{self.fresh()}")
+        self.variables.append(f"{variable.name} = alloca {first.type}")
+        self.assign(variable, first)
+        return variable
+
+    def assign(self, variable: Value, value: Value) -> None:
+        self.lines.append(f"store {value}, ptr {variable.name}")
+
+    def read(self, variable: Value) -> Value:
+        return self.emit(f"load {variable.type}, ptr {variable.name}", variable)
+
+    @contextmanager
+    def inserting(self, place: int) -> Iterator[list[str]]:
+        lines, self.lines = self.lines, []
+        yield self.lines
+        lines[place:place], self.lines = self.lines, lines
 
     @contextmanager
     def counting(self, stop: Value, step: int = 1) -> Iterator[Value]:
         """A loop that runs at least once."""
         place, head, end = self.variable(literal(0)), self.fresh(), self.fresh()
         self.lines += [f"br label %{head}", f"{head}:"]
-        yield (count := self.emit(f"load i64, ptr {place}", stop))
+        yield (count := self.read(place))
         following = self.emit(f"add nuw nsw {count}, {step}", stop)
-        self.lines.append(f"store {following}, ptr {place}")
+        self.assign(place, following)
         more = self.apply("lt", following, stop)
         self.lines += [f"br {more}, label %{head}, label %{end}", f"{end}:"]
 
@@ -128,6 +150,8 @@ class Builder:
 
     def convert(self, x: Value, dtype: np.dtype[Any]) -> Value:
         signed, narrower = x.dtype.kind == "i", dtype.itemsize < x.dtype.itemsize
+        if dtype.kind == "i" and x.whole_number in range(128):
+            return literal(x.whole_number, dtype, x.width)
         if x.dtype.kind == "f" != dtype.kind:  # saturates, and NaN gives 0
             result, sign = x._replace(dtype=dtype), "s" if dtype.kind == "i" else "u"
             return self.call(f"llvm.fpto{sign}i.sat.{mangled(result)}.{mangled(x)}", result, x)
@@ -151,6 +175,8 @@ class Builder:
             sign = "" if name in ("eq", "ne") else "s" if dtype.kind == "i" else "u"
             test = f"fcmp {'u' if name == 'ne' else 'o'}" if floating else f"icmp {sign}"
             return self.emit(f"{test}{name} {a}, {b.name}", a, BOOL)
+        if name in ("add", "mul") and 0 in (a.whole_number, b.whole_number):  # as in addresses
+            return a if (a.whole_number == 0) == (name == "mul") else b
         if name in _SIMPLE or (floating and name in ("div", "rem")):
             return self.emit(f"{'f' * floating}{name} {a}, {b.name}", a)
         if name in C_LIBRARY:
@@ -171,6 +197,8 @@ class Builder:
             return self.apply("sub", 0, a) if name == "neg" else self.apply("xor", a, -1)
         if name == "abs":
             return self.apply("max", a, self.apply("neg", a)) if sign == "s" else a
+        if name in _SHIFTS and b.whole_number in range(bits):
+            return self.emit(f"{_SHIFTS[name]} {a}, {b.name}", a)
         if name in _SHIFTS:  # LLVM leaves a shift by the whole width undefined
             amount = self.intrinsic("umin", b, literal(bits - 1, b.dtype, b.width))
             shifted = self.emit(f"{_SHIFTS[name]} {a}, {amount.name}", a)
@@ -178,6 +206,8 @@ class Builder:
             return (
                 shifted if kept else self.apply("select", self.apply("eq", amount, b), shifted, 0)
             )
+        if 0 < (b.whole_number or 0) < 2 ** (bits - 1):
+            return self.emit(f"{sign}{name} {a}, {b.name}", a)
         by_zero = trap = self.apply("eq", b, 0)
         if sign == "s":
             least = self.apply("eq", a, -(2 ** (bits - 1)))

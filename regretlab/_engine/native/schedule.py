@@ -41,6 +41,11 @@ class Body(NamedTuple):
     updates: list[Nest]  # in place
 
 
+def operations(x: Node) -> int:
+    """Roughly how many instructions it is written as."""
+    return 20 if x.kind in FUNCTIONS or x.kind in C_LIBRARY else 1
+
+
 def with_tables(updates: Iterable[Update]) -> list[Update]:
     """Every operand that varies with less than its user is now read from a table."""
     updates, new = list(updates), dict[Node, Node]()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from regretlab._engine.batches import Shape, even_share
-from regretlab._engine.native.storage import Storage, Vectors, record_bytes
+from regretlab._engine.native.storage import REGISTERS, Storage, Vectors, record_bytes
 
 Groups = tuple[Shape, ...]  # each axis of the kernel is some axes of the grid, flattened
 
@@ -13,7 +13,6 @@ Groups = tuple[Shape, ...]  # each axis of the kernel is some axes of the grid, 
 _PER_REGISTER, _LATENCY, _PER_ROUND, _ACROSS_A_VECTOR = 3, 6, 25, 90
 _CACHED_BYTES = 2**15  # a vector of runs that holds more is slower
 _COST_OF_MERGING = (1, 1.3, 2.5)  # nothing, the cells, and the seeds too: less work is shared
-_REGISTERS = 4  # to a vector, so that one's latency hides behind the others' work
 
 _FIRST_CACHE, _SECOND_CACHE, _TILE_BYTES = 2**14, 2**19, 2**22
 _SHORTEST_BLOCK, _LONGEST_BLOCK = 8, 64
@@ -36,7 +35,7 @@ def arrangement(
 
     def cheapest(length: int) -> tuple[float, int]:
         costs = []
-        for width in (2**power for power in range(1, (_REGISTERS * register).bit_length())):
+        for width in (2**power for power in range(1, (REGISTERS * register).bit_length())):
             each = max(_LATENCY, _PER_REGISTER * (width / register + 0.5))
             each *= 1 + experts * width * float_bytes / _CACHED_BYTES
             costs.append(
@@ -59,7 +58,7 @@ def arrangement(
     costs = list(map(cost, options, _COST_OF_MERGING))
     groups = options[costs.index(min(costs))]
     widths = tuple((axis, width) for _, axis, width in ranked(groups))
-    return groups, Vectors(widths, own_width=_REGISTERS * register)
+    return groups, Vectors(widths, own_width=REGISTERS * register)
 
 
 def lengths_of(groups: Groups, shape: Sequence[int]) -> Shape:

@@ -14,6 +14,7 @@ from regretlab._engine.native.graph import BOOL, LANES, Node, extent
 
 ALIGNMENT = 64
 WIDEST = 64  # entries in a vector
+REGISTERS = 4  # to the widest vector, so that one's latency hides behind the others' work
 
 
 class Vectors(NamedTuple):
@@ -21,6 +22,11 @@ class Vectors(NamedTuple):
 
     widths: tuple[tuple[int, int], ...]  # (axis of the tile, lanes in a vector)
     own_width: int
+
+    @property
+    def register(self) -> int:
+        """How many of the learner's numbers fill one."""
+        return max(2, self.own_width // REGISTERS)
 
     def along(self, mask: int) -> tuple[int | None, int]:
         return next((pair for pair in self.widths if mask >> pair[0] & 1), (None, 1))

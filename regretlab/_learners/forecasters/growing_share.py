@@ -171,4 +171,4 @@ class _Linear(_OnSchedule):
         kept, given = (1 - alpha) / scores.sum(), alpha / after
         if self.fresh:
             kept, given = kept * (before / after), jnp.where(index < before, given, 1 / after)
-        return GrowingState(scores * kept + jnp.where(index < after, given, 0), t + 1)
+        return GrowingState(jnp.where(index < after, scores * kept + given, 0), t + 1)
