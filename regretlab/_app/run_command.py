@@ -25,6 +25,8 @@ from regretlab._store.reading import Status, status
 from regretlab._sweep.storing import estimate, run_study
 from regretlab._sweep.sweep import Study, plan_study
 
+_MOST_LOADED = 2**26  # bytes of results that go to the report without being read back
+
 
 def planned(config: Config) -> Study:
     """Every check of the values, with nothing compiled or written."""
@@ -69,6 +71,7 @@ def run(
                 client=scheduler,
                 device=device,
                 config_text=config.text,
+                loaded_bytes=_MOST_LOADED,
             )
         if tree is not None:
             with tree:

@@ -45,8 +45,8 @@ class Forecaster(Learner):
 
     Attributes:
         on_simplex: whether the weights are non-negative and sum to 1, which is then checked.
-        knows_sleepers: whether `play` itself gives sleepers no weight. That is not checked, and
-            saves moving their weight to the others.
+        knows_sleepers: whether `play` itself gives sleepers no weight. That is checked, and saves
+            moving their weight to the others.
         learns_from: "gaps" if adding one number to all of a round's losses changes nothing,
             "losses" if it does, or "advice" if losses are not read. `Linearized` asks.
     """

@@ -25,6 +25,7 @@ DATA, LEARNER = 0, 1  # the branches of a seed's stream
 _DRAW_STEP = np.uint64(0x9E3779B97F4A7C15)
 _BRANCH_STEP = np.uint64(0xD1B54A32D192ED03)
 _BITS_OF_ONE = np.uint64(0x3FF0000000000000)
+_traced_once = partial(jax.jit, inline=True)  # and not at each of its many uses
 
 
 class Stream(NamedTuple):
@@ -51,7 +52,7 @@ class Stream(NamedTuple):
 
         The parent is mixed and not the child, so a loop over rounds hashes once for each draw.
         """
-        return Stream(_mix(self.state) + (jnp.asarray(index, jnp.uint64) + 1) * _BRANCH_STEP)
+        return Stream(_branched(self.state, jnp.asarray(index, jnp.uint64)))
 
     def bits(self, shape: tuple[int, ...] = ()) -> jax.Array:
         positions = lax.iota(jnp.uint64, math.prod(shape)).reshape(shape)
@@ -76,6 +77,7 @@ def seed_stream(seed: int | Array, purpose: int) -> Stream:
     return Stream(jnp.zeros((), jnp.uint64)).branch(seed).branch(purpose)
 
 
+@_traced_once
 def key_of(stream: Stream) -> jax.Array:
     """The key from which `Stream.of` gives this stream back."""
     zero = jnp.zeros_like(stream.state)
@@ -86,7 +88,12 @@ def _wrapped(words: jax.Array) -> jax.Array:
     return jax.random.wrap_key_data(words.astype(jnp.uint32), impl="threefry4x32")
 
 
-@partial(jax.jit, inline=True)  # traced once, and not at each of its many uses
+@_traced_once
+def _branched(state: jax.Array, index: jax.Array) -> jax.Array:
+    return _mix(state) + (index + 1) * _BRANCH_STEP
+
+
+@_traced_once
 def _mix(word: jax.Array) -> jax.Array:
     word = (word ^ word >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ word >> 27) * np.uint64(0x94D049BB133111EB)

@@ -22,7 +22,7 @@ from regretlab._engine.traces import Survey
 from regretlab._engine.xla.layout import cpu_layout
 
 _TRIAL_SECONDS, _FIRST_TRIAL_ROUNDS = 0.25, 16
-_MOST_AHEAD = 64
+_MOST_AHEAD, _MOST_WAITING = 64, 3
 
 
 class Capacity(NamedTuple):
@@ -82,8 +82,8 @@ def blank_arrays(
 
 
 def compile_ahead(batches: Sequence[Batch], seeds: int, devices: Sequence[Any]) -> None:
-    """One core compiles a native kernel while another writes the next."""
-    if len(batches) == 1 or devices[0].platform != "cpu":
+    """One core compiles a native kernel while the caller goes on, and writes the next."""
+    if devices[0].platform != "cpu":
         return
     pending: list[Future[Any]] = []
     for batch in batches[:_MOST_AHEAD]:
@@ -93,7 +93,7 @@ def compile_ahead(batches: Sequence[Batch], seeds: int, devices: Sequence[Any]) 
                     whole(tuple(kept[-1] + 1 for kept in batch.cells)), np.arange(min(seeds, 2))
                 )
                 pending.append(start_compiling(part, (*part.grid[:-1], seeds))[-1])
-            wait(pending[:-1])
+            wait(pending[:-_MOST_WAITING])
 
 
 def run_box(

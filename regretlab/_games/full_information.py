@@ -29,7 +29,9 @@ class FullInformation(ScoredGame):
         return self.start_data(), Carry(state, self.no_score(), self.regime._first_recollection())
 
     def scoring_only(self, data: Round) -> Any:
-        return None if self.regime._adaptive else (data.risks, data.gaps, data.bayes_risk, data.extra)
+        return (
+            None if self.regime._adaptive else (data.risks, data.gaps, data.bayes_risk, data.extra)
+        )
 
     def act(self, carry: Carry, data: Round, t: jax.Array) -> tuple[Carry, Feedback]:
         move = self.move(carry.state, data, t)
@@ -75,4 +77,6 @@ class FullInformation(ScoredGame):
         score = self.metered(self.scored(score, data, feedback.paid, excess), feedback, data)
         if self.checked and self.learner.on_simplex:  # NaN weights show in the loss
             score = watched(score, on_simplex(move.weights) | jnp.isnan(feedback.paid))
+        if self.checked and self.learner.knows_sleepers and data.awake is not None:
+            score = watched(score, ~(~data.awake & (abs(move.weights) > 0)).any())
         return feedback, score, excess

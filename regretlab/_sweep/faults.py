@@ -59,6 +59,9 @@ def broken_rule(learner: Learner, regime: Regime | None = None) -> str:
     if form and form.name == "play" and isinstance(learner, Bandit):
         return f"{method} must give an arm that exists, or weights that sum to 1, but did not"
     weights = f"{method}'s weights" if form and form.name == "play" else method
+    if getattr(learner, "knows_sleepers", False):
+        simplex = "be non-negative, sum to 1 and " * getattr(learner, "on_simplex", True)
+        return f"{weights} must {simplex}be 0 for sleepers, as knows_sleepers says, but did not"
     return f"{weights} must be non-negative and sum to 1, but did not"
 
 

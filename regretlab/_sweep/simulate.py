@@ -1,26 +1,30 @@
 """`simulate`, the way in."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 import numpy as np
-import xarray as xr
 
 from regretlab._core.errors import InputError
+from regretlab._core.importing import Deferred, uncollected
 from regretlab._core.jax_settings import planning_device, usual_settings
 from regretlab._core.learner import Learner
 from regretlab._core.metric import Metric
 from regretlab._core.progress import Progress, progress_bar
 from regretlab._core.regime import Regime
-from regretlab._core.trees import as_returned
 from regretlab._engine import memory
 from regretlab._engine.batches import backend_label, seed_array, shifted, whole
 from regretlab._engine.execute import blank_arrays, compile_ahead, devices_of, run_box
-from regretlab._sweep.faults import check_faults
-from regretlab._sweep.labels import labelled
 from regretlab._sweep.sweep import Study, Sweep, plan_study, precision_of
+
+if TYPE_CHECKING:
+    import xarray as xr
+else:
+    xr = Deferred("xarray")
 
 _WholeNumbers = int | Sequence[int] | np.ndarray
 
@@ -146,6 +150,8 @@ def simulate(
                 results = results_of(
                     study, out, client=client, device=device, on_progress=bar.update
                 )
+    from regretlab._core.trees import as_returned
+
     return as_returned(results, study.single)
 
 
@@ -163,6 +169,10 @@ def _in_memory(study: Study, device: str | None, bar: Progress) -> dict[str, xr.
 
 
 def _result(study: Study, sweep: Sweep, devices: Sequence[Any], bar: Progress) -> xr.Dataset:
+    with uncollected():  # xarray loads here, while another core compiles
+        from regretlab._sweep.faults import check_faults
+        from regretlab._sweep.labels import labelled
+
     seeds = seed_array(study.seeds)
     arrays = blank_arrays(study.held(sweep), (*sweep.shape, len(seeds)), sweep.checkpoint_count)
     backends = set[str]()

@@ -10,7 +10,8 @@ from regretlab.theory._arguments import checked, finite, probability, require, v
 from regretlab.theory._arithmetic import Floats, over, times
 
 MAX_SEEN = 10_000_000
-BLOCK_SIZE = 2**18  # weights held at once
+BLOCK_SIZE = 2**16  # weights held at once
+_NEGLIGIBLE = 2.0**-60  # so small a part cannot change a float64 sum
 
 
 class ExcessRisk(NamedTuple):
@@ -43,9 +44,13 @@ def _binomial_sum(advice: Floats, mean: float, beta: float, seen: int) -> tuple[
     offset = advice - best  # working from the best expert keeps tiny excesses accurate
     gaps = offset * (offset + 2 * (best - mean))
     chance = scipy.stats.binom.pmf(np.arange(seen + 1), seen, mean)
-    possible = np.flatnonzero(chance)
+    possible = np.argsort(-chance)[: np.count_nonzero(chance)]  # the likeliest first
+    widest = np.abs(offset).max()
+    most = widest * (widest + 2 * abs(best - mean))  # of either excess, whatever the outcomes
     action = dot = 0.0
     for ones in np.array_split(possible, 1 + possible.size * advice.size // BLOCK_SIZE):
+        if possible.size * chance[ones].sum() * most < _NEGLIGIBLE * min(abs(action), dot):
+            break
         weights = _weights(advice, beta, seen, ones)
         shift = weights @ offset
         action += chance[ones] @ (shift * (shift + 2 * (best - mean)))

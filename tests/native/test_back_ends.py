@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
-from native.harness import assert_same, batch_of, played, reported
+from native.harness import applied, assert_same, batch_of, played, reported
 from twins import all_cases
 
 import regretlab as rl
@@ -26,6 +26,7 @@ IID, ADVICE = rl.IID([0.3, 0.4, 0.55, 0.6]), rl.Forecasts(RNG.random((30, 3)), R
 HEDGE = rl.Hedge(0.5)
 CONTEXTUAL = rl.Contextual([[0.2, 0.6], [0.7, 0.3]], [[0, 0], [0, 1], [1, 0]])
 FITTED = rl.Prediction(rl.Autoregression([0.3, 0.6]), rl.AR([1, 2]))
+GROWING = rl.Prediction(rl.Bernoulli(means=[0.2, 0.8]), rl.Growing(rl.RunningMean()))
 LINEAR = rl.LinearBandit([0.3, -0.2], arms=3)
 STUDY = {"forecaster": rl.Hedge([0.1, 1.0]), "regime": IID, "rounds": 20, "checkpoints": 2}
 
@@ -70,6 +71,9 @@ FORMULAS = {
         jnp.where(u < 0.5, 0.3, 0.7).astype(a.dtype) * 0.9 + v
     ),
     "a ramp": lambda u, v, a, b, key: (jnp.arange(len(u), dtype=a.dtype) * 0.1 + 0.3) * u,
+    "a reciprocal": lambda u, v, a, b, key: u * (1 / (v + a)) + b,
+    "an inverse root": lambda u, v, a, b, key: 1 / jnp.sqrt(u + a),
+    "over a number": lambda u, v, a, b, key: u / (v[0] + a),
     "uniform": lambda u, v, a, b, key: jax.random.uniform(key, u.shape, a.dtype, -0.2, 0.7),
     "normal": lambda u, v, a, b, key: jax.random.normal(key, u.shape, a.dtype),
     "bernoulli": lambda u, v, a, b, key: jax.random.bernoulli(key, a, u.shape),
@@ -100,11 +104,15 @@ class DataOf(Game):
     def draw(self, memory, t):
         return self.game.draw(memory, t)
 
+    def scoring_only(self, data):
+        return self.game.scoring_only(data)
+
     def play(self, carry, data, t):
         return data
 
     def measure(self, carry, data, t):
-        return reported(carry)
+        scoring = jax.tree.leaves(self.scoring_only(carry))
+        return reported([x for x in jax.tree.leaves(carry) if all(x is not y for y in scoring)])
 
 
 @pytest.mark.parametrize(
@@ -121,6 +129,8 @@ class DataOf(Game):
         (HEDGE, FITTED),
         (HEDGE, rl.Prediction(rl.Bernoulli(0.3), rl.RunningMean())),
         (rl.UCBVI(), rl.Episodic(3, states=3)),
+        (HEDGE, rl.Prediction(rl.Bernoulli(0.3), rl.RunningMean(pseudocount=1))),
+        (HEDGE, GROWING),
     ],
     ids=lambda x: type(x).__name__,
 )
@@ -137,6 +147,25 @@ def test_a_built_in_regimes_data_is_the_same_to_the_bit(learner, regime):
     if regime is FITTED:  # XLA itself rounds its sums in another way for a lone seed
         return
     assert_same(data(np.array([18]), "native"), {name: x[18:] for name, x in expected.items()})
+
+
+def test_risks_that_xla_rounds_in_its_own_way_do_not_keep_a_job_from_the_kernel():
+    given = {"rounds": 70, "seeds": 3, "record": ["risk", "expert_risk"]}
+    auto, xla = (
+        rl.simulate(rl.GrowingShare(), GROWING, **given, backend=b) for b in ("auto", "xla")
+    )
+    assert auto.attrs["backend"] == "native"
+    xr.testing.assert_allclose(auto, xla, rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_an_entry_has_one_value_however_it_is_reached(dtype):
+    def entries(x, k):
+        whole = [x / x.sum(), x * 0.3 + x.sum(), x[0] * x[1] + x]
+        return [(jnp.stack([y[i + k] for i in range(len(x))]), y) for y in whole]
+
+    for picked, y in applied(entries, RNG.random(13).astype(dtype), 0):
+        assert_same(picked, y)
 
 
 PAIRINGS = [

@@ -131,7 +131,7 @@ def test_a_newborn_guesses_the_last_outcome_where_there_is_no_range():
     np.testing.assert_allclose(result.prediction, [0, 1000, (1005 + 1010 + 1010) / 3])
 
 
-def test_a_rule_that_knows_sleepers_is_trusted_but_its_subclass_is_not():
+def test_a_rule_that_knows_sleepers_is_held_to_it_but_its_subclass_is_not():
     class Knowing(rl.Forecaster):
         knows_sleepers = True
 
@@ -154,4 +154,6 @@ def test_a_rule_that_knows_sleepers_is_trusted_but_its_subclass_is_not():
     table = rl.LossTable([[0.2, 0.4, 0.9]], awake=[[True, True, False]])
     for rule in (Knowing(), Careless()):
         assert rl.simulate(rule, table).loss.item() == pytest.approx(0.3)
-    np.testing.assert_allclose(rl.simulate(Vouching(), table, record=["weights"]).weights, 1 / 3)
+    once = rl.LossTable([[0.2, 0.4, 0.9]] * 3, awake=[[True] * 3, [True, True, False], [True] * 3])
+    with pytest.raises(rl.InputError, match=r"Vouching.play's weights must .* be 0 for sleepers"):
+        rl.simulate(Vouching(), once, checkpoints=[3])

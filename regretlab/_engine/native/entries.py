@@ -10,7 +10,7 @@ from regretlab._engine.native.functions import FUNCTIONS
 from regretlab._engine.native.graph import BOOL, Node, Unsupported, clamp, constant, op, where
 from regretlab._engine.native.instructions import OPERATIONS
 
-_NOT_IN_JAX = {"copysign", "fma", "logaddexp", "roundeven"}
+_NOT_IN_JAX = {"copysign", "fma", "logaddexp", "reciprocal", "roundeven"}
 
 # Threefry's constants, from Salmon, Moraes, Dror and Shaw (2011), by the number of words.
 _PARITY = 0x1BD11BDA
@@ -63,6 +63,11 @@ def _pow(x: Node, y: Node, **_: Any) -> Node:
     return op("pow", x, y.to(x.dtype))
 
 
+def _div(x: Node, y: Node, **_: Any) -> Node:
+    """As in XLA, an array is divided by a number through its reciprocal."""
+    return x * op("reciprocal", y) if x.dtype.kind == "f" and y.free < x.free else x / y
+
+
 def _plain(name: str, *operands: Node, **_: Any) -> Node:
     return op(name, *operands)
 
@@ -75,6 +80,7 @@ ENTRYWISE: dict[str, Callable[..., Any]] = {
     "bitcast_convert_type": _bitcast,
     "clamp": lambda low, x, high, **_: clamp(x, low, high),
     "convert_element_type": lambda x, *, dtype, **_: x.to(dtype),
+    "div": _div,
     "exp2": lambda x, **_: op("exp", x * math.log(2)),
     "integer_pow": _integer_pow,
     "is_finite": lambda x, **_: op("abs", x) < math.inf,

@@ -139,5 +139,6 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "log1p": log1p,
     "tanh": _tanh,
     "logaddexp": _logaddexp,
+    "reciprocal": lambda x: 1 / x,
     "sign": _sign,
 }

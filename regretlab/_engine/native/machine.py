@@ -111,7 +111,8 @@ def module_text(functions: Sequence[Function], processor: Processor) -> str:
         *declarations,
     ]
     for function in functions:
-        lines.append(f"define void @{function.name}({SIGNATURE}) {attributes} {{")
+        hurry = "optnone " * (function.name == "start")  # it runs once for each tile
+        lines.append(f"define void @{function.name}({SIGNATURE}) {hurry}{attributes} {{")
         lines += [*function.variables, *function.lines, "ret void", "}"]
     return "\n".join(lines)
 

@@ -1,6 +1,7 @@
 """Reads a jaxpr into formulas: calls, branches, loops and random keys, and the rest by rule."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 from itertools import chain, islice
@@ -19,6 +20,7 @@ from regretlab._engine.native.combining import COMBINATIONS, combined
 from regretlab._engine.native.entries import ENTRYWISE
 from regretlab._engine.native.graph import INDEX, TRUE, Array, Node, Place, Unsupported
 from regretlab._engine.native.indexing import MOVES, flat, stack, unstack
+from regretlab._engine.native.rounding import fused
 from regretlab._engine.traces import CALLS, needed
 
 Words = list[Array]  # a jaxpr's value: one array, or one for each word of a random key
@@ -51,11 +53,13 @@ def place(kind: str, name: Any, shape: Sequence[int], dtype: Any, mask: int) -> 
 class Reader:
     """Attributes:
     constants: the arrays that traces hold, which become inputs.
+    fusing: whether a product may be rounded together with the one sum that uses it.
     waste: the entries that are visited for want of a real sort or scatter, or of BLAS.
     """
 
     def __init__(self) -> None:
         self.constants: dict[Node, np.ndarray] = {}
+        self.fusing = False
         self.waste = self.steps = self.loops = 0
         self.guard, self.enclosing = TRUE, 0  # of the branch, and the loops, being read
         self.deadline = next(graph.clock) + _MOST_TICKS
@@ -71,11 +75,15 @@ class Reader:
                 return self._constant(var.val, var.aval)
             return self._constant(held[var], var.aval) if var in held else values[var]
 
+        passing = _passing_products(jaxpr) if self.fusing else set()
         for eqn in needed(jaxpr, results):
             self.steps += 1
             if self.steps > _MOST_STEPS or next(graph.clock) > self.deadline:
                 raise Unsupported("a round of so many operations")
             values.update(zip(eqn.outvars, self._step(eqn, *map(value, eqn.invars)), strict=True))
+            if eqn.primitive.name == "add" and any(terms := [id(v) in passing for v in eqn.invars]):
+                (total,) = values[eqn.outvars[0]]
+                values[eqn.outvars[0]] = [total._replace(entry=fused(total.entry, terms))]
         return list(map(value, jaxpr.outvars[results]))
 
     def _constant(self, value: Any, aval: Any) -> Words:
@@ -231,6 +239,13 @@ class Reader:
         loop = graph.node("loop", graph.BOOL, steps, tuple(states), mask)
         ends = (graph.node("final", s.dtype, [loop], Place(s, s.detail.kept)) for s in states)
         return like(first, map(graph.load, ends))
+
+
+def _passing_products(jaxpr: Any) -> set[int]:
+    """The identities of those that are used just once."""
+    uses = Counter(map(id, chain(jaxpr.outvars, *(eqn.invars for eqn in jaxpr.eqns))))
+    made = (id(eqn.outvars[0]) for eqn in jaxpr.eqns if eqn.primitive.name in ("mul", "div"))
+    return {var for var in made if uses[var] == 1}
 
 
 def _check(eqn: Any) -> None:

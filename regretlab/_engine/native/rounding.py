@@ -1,4 +1,4 @@
-"""Whether a kernel can draw a regime's data to the same bits as XLA. If not, XLA draws it."""
+"""Rounds a product with its sum, as XLA does. Data must come to its very bits, or XLA draws it."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -19,11 +19,12 @@ def as_xla_rounds(data: Sequence[Node], exact: Iterable[Node]) -> list[Node] | N
     Only the `exact` part of the data has to agree.
     """
     nodes = list(walk(data))
-    uses, new, exact = _uses(data, nodes), dict[Node, Node](), set(walk(exact))
+    uses = Counter([*data, *(arg for x in nodes for arg in x.args)])
+    new, exact = dict[Node, Node](), set(walk(exact))
     unknown, veiled = set[Node](), set[Node]()
     for x in nodes:
         args = [new[arg] for arg in x.args]
-        new[x] = _with_args(x, args)
+        new[x] = node(x.kind, x.dtype, args, x.detail, x.mask * (x.kind == "loop")) if args else x
         if x not in exact:
             continue
         if _is_given(x) or not unknown.isdisjoint(x.args):
@@ -49,33 +50,13 @@ def as_xla_rounds(data: Sequence[Node], exact: Iterable[Node]) -> list[Node] | N
     return [new[x] for x in data]
 
 
-def quicker(formulas: Sequence[Node], new: dict[Node, Node]) -> list[Node]:
-    """With two liberties that XLA takes too. A formula has one value, wherever it is worked out.
-
-    An array is divided by a number through its reciprocal, and a product that only a sum uses is
-    rounded with it. `new` holds the formulas that are rewritten already, and gains these.
-    """
-    nodes = [x for x in walk(formulas, lambda each: each not in new) if x not in new]
-    uses = _uses(formulas, nodes)
-    for x in nodes:
-        args = [new[arg] for arg in x.args]
-        products = [a for a in x.args if x.kind == "add" and _fuses(new[a], x) and uses[a] == 1]
-        if (x.kind, x.dtype.kind) == ("div", "f") and x.args[1].free < x.free:
-            new[x] = node("mul", x.dtype, (args[0], 1 / args[1]))
-        elif len(products) == 1:
-            new[x] = node("fma", x.dtype, (*new[products[0]].args, args[products[0] is x.args[0]]))
-        else:
-            new[x] = _with_args(x, args)
-    return [new[x] for x in formulas]
-
-
-def _uses(roots: Sequence[Node], nodes: Sequence[Node]) -> Counter[Node]:
-    return Counter([*roots, *(arg for x in nodes for arg in x.args)])
-
-
-def _with_args(x: Node, args: Sequence[Node]) -> Node:
-    same = tuple(args) == x.args
-    return x if same else node(x.kind, x.dtype, args, x.detail, x.mask * (x.kind == "loop"))
+def fused(total: Node, passing: Sequence[bool]) -> Node:
+    """A sum, rounded together with its one term that is a product which nothing else uses."""
+    terms = zip(total.args, passing, strict=False)
+    products = [x for x, unused in terms if total.kind == "add" and unused and _fuses(x, total)]
+    if len(products) != 1:
+        return total
+    return node("fma", total.dtype, (*products[0].args, total.args[products[0] is total.args[0]]))
 
 
 def _fuses(term: Node, total: Node) -> bool:

@@ -105,6 +105,6 @@ def sizes(
             tile[axis] = max(units[axis], -(-tile[axis] // 2))
     one_vector = max(1, held([1] * len(grid), "rounds"))
     fitting = min(_SECOND_CACHE // max(1, held(tile, "rounds")), _FIRST_CACHE // one_vector)
-    shortest = min(_SHORTEST_BLOCK, max(1, _TILE_BYTES // one_vector))
+    shortest = min(_SHORTEST_BLOCK, max(1, _TILE_BYTES // 4 // one_vector))
     per_call = min(checkpoints, _MOST_CHECKPOINTS, _TILE_BYTES // 2 // held(tile, "checkpoints"))
     return Sizes(tuple(tile), min(max(fitting, shortest), _LONGEST_BLOCK), max(1, per_call))

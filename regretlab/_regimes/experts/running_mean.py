@@ -41,7 +41,7 @@ class RunningMean(Expert):
     def update(
         self, state: MeanState, covariates: jax.Array | None, outcome: jax.Array
     ) -> MeanState:
-        seen = state.seen + 1
+        seen = state.seen + 1  # XLA would round a division here in one way for each shape of tile
         return MeanState(state.mean + (outcome - state.mean) * (1 / seen), seen)
 
     def _reach(self, span: Interval | None, limits: Interval | None) -> Interval | None:
@@ -60,5 +60,5 @@ class RunningMean(Expert):
     def _shrunk(self, state: MeanState, guess: Numeric) -> jax.Array:
         default, mean = guess if self.default is None else self.default, state.mean
         if self.pseudocount is not None:
-            mean += (default - mean) * self.pseudocount / (state.seen + self.pseudocount)
+            mean += (default - mean) * self.pseudocount * (1 / (state.seen + self.pseudocount))
         return jnp.where(state.seen > 0, mean, default)
