@@ -1,12 +1,13 @@
 """Both back ends beside release c8cdc0b, and the grid on a user's copy of fixed share."""
 
-import json
 import os
 import re
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -28,7 +29,7 @@ TARGETS |= {"a user's fixed share": 1.3, "Exp3": 1.5, "UCB1": 1.5}
 LEAGUE = ["AdaHedge", "AdaNormalHedge", "BOA", "DoublingHedge", "FixedShare", "FlipFlop"]
 LEAGUE += ["FollowTheLeader", "Hedge", "LearnAlpha", "MLPoly", "OnlineGradient", "OptimisticHedge"]
 LEAGUE += ["PastPosteriors", "Squint", "VariableShare"]
-_TURNS, _MOST_CALLS, _SECONDS_FOR_A_JOB = 2, 6, 1.5
+_FEWEST_TURNS, _MOST_TURNS, _SECONDS_FOR_A_JOB = 2, 12, 4
 _COPIED = ("_learners", "_maths")
 
 
@@ -50,19 +51,17 @@ def jobs() -> dict[str, Callable[..., object]]:
 
 
 def rows() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as name:
+    warm, compiling = defaultdict(dict), defaultdict(dict)
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder = Path(name)
         unpack(folder)
         _copy_learners(folder / "copied" / "mine")
-        sides = {"release": [folder], "auto": [], "copy": [folder / "copied"], "xla": []}
-        turns = [{side: _timed(side, path) for side, path in sides.items()} for _ in range(_TURNS)]
-    warm, compiling = (
-        {
-            side: {job: min(t[side][job][i] for t in turns) for job in turns[0][side]}
-            for side in sides
-        }
-        for i in range(2)
-    )
+        paths = {"release": [folder], "auto": [], "copy": [folder / "copied"], "xla": []}
+        timers = {side: stack.enter_context(timer(side, path)) for side, path in paths.items()}
+        for job in jobs():
+            sides = ["release", "auto", *["xla"] * (job in WORKLOADS), *["copy"] * (job == "grid")]
+            for side, (first, *later) in in_turn(job, {s: timers[s] for s in sides}).items():
+                warm[side][job], compiling[side][job] = min(later), first - median(later)
     gains = {job: warm["release"][job] / own for job, own in warm["auto"].items()}
     for job, gain in gains.items():
         detail = f"{warm['auto'][job]:.3f} s against {warm['release'][job]:.3f} s"
@@ -95,18 +94,30 @@ def _copy_learners(package: Path) -> None:
         target.write_text(text, "utf-8")
 
 
-def _timed(side: str, first_on_path: list[Path]) -> dict[str, list[float]]:
+@contextmanager
+def timer(side: str, first_on_path: list[Path]) -> Iterator[Callable[[str], float]]:
+    """A process of its own, which runs the job that it is asked for and gives the seconds."""
     path = os.pathsep.join(map(str, [*first_on_path, ROOT]))
     environment = os.environ | {"PYTHONPATH": path, "REGRETLAB_CACHE": ""}
-    command = [sys.executable, "-P", "-m", __name__, side]
-    return json.loads(subprocess.check_output(command, env=environment))
+    command, pipe = [sys.executable, "-P", "-m", __name__, side], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, text=True) as process:
+
+        def timed(job: str) -> float:
+            print(job, file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        process.stdout.readline()  # it has loaded its libraries
+        yield timed
 
 
-def _warm_and_compiling(job: Callable[[], object]) -> tuple[float, float]:
-    first, later = seconds(job), [seconds(job)]
-    while len(later) < _MOST_CALLS and sum(later) < _SECONDS_FOR_A_JOB:
-        later.append(seconds(job))
-    return min(later), first - min(later)
+def in_turn(job: str, timers: dict[str, Callable[[str], float]]) -> dict[str, list[float]]:
+    """Call by call, so that every side meets the same load on the machine."""
+    times = {side: [timed(job)] for side, timed in timers.items()}
+    for turn in range(_MOST_TURNS):
+        if turn < _FEWEST_TURNS or sum(times["release"][1:]) < _SECONDS_FOR_A_JOB:
+            for side, timed in timers.items():
+                times[side].append(timed(job))
+    return times
 
 
 if __name__ == "__main__":
@@ -114,6 +125,7 @@ if __name__ == "__main__":
     if side == "copy":
         rl.FixedShare = import_module("mine._learners.forecasters.fixed_share").FixedShare
     xr.Variable((), 0), jax.devices(), rl.simulate  # importing is no part of compiling
-    options = {"backend": side} if side == "xla" else {}
-    names = {"copy": ["grid"], "xla": WORKLOADS}.get(side, jobs())
-    print(json.dumps({n: _warm_and_compiling(partial(jobs()[n], **options)) for n in names}))
+    known, options = jobs(), {"backend": side} if side == "xla" else {}
+    print(flush=True)
+    for line in sys.stdin:
+        print(seconds(partial(known[line.strip()], **options)), flush=True)

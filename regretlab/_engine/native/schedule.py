@@ -26,6 +26,7 @@ class Nest(NamedTuple):
     guard: Node
     fills: list[Update]
     reread: dict[Node, Node]  # for a formula that an earlier nest has stored, its load
+    first: list[Node]  # single entries of the states that it changes, to be read before it does
 
 
 class Loop(NamedTuple):
@@ -106,8 +107,10 @@ def body(mask: int, updates: Sequence[Update], roots: Iterable[Node] = ()) -> Bo
             chosen = totals[part :: parts or 1] + [
                 x for x in members if not (part or x.detail.combine)
             ]
-            steps.append(Nest(key[0], key[1], [(x, x.args[0]) for x in chosen], {}))
-    last = [Nest(loops, TRUE, fills, {}) for loops, fills in groups.items()]
+            steps.append(Nest(key[0], key[1], [(x, x.args[0]) for x in chosen], {}, []))
+    last = [Nest(loops, TRUE, fills, {}, []) for loops, fills in groups.items()]
+    _update_in_passing(steps, last)
+    last = [nest for nest in last if nest.fills]
     _share_costly_formulas([step for step in (*steps, *last) if isinstance(step, Nest)])
     return Body(steps, last)
 
@@ -123,9 +126,8 @@ def is_running(target: Node) -> bool:
 
 def _loop(x: Node) -> Loop:
     states, count = x.detail, len(x.detail)
-    start = Body(
-        [], [Nest(s.detail.kept, TRUE, [(s, v)], {}) for s, v in zip(states, x.args, strict=False)]
-    )
+    firsts = zip(states, x.args, strict=False)
+    start = Body([], [Nest(s.detail.kept, TRUE, [(s, v)], {}, []) for s, v in firsts])
     step = body(states[0].mask, list(zip(states, x.args[count:], strict=True)))
     return Loop(start, step, load(states[-1]))
 
@@ -149,6 +151,33 @@ def _in_place(updates: list[Update]) -> dict[tuple[Node, ...], list[Update]]:
             if any(x.args[0] in written and x not in safe for x in loads):
                 fills[number] = target, load(table(formula))
     return groups
+
+
+def _update_in_passing(steps: list[Nest | Loop], updates: list[Nest]) -> None:
+    """Moves updates into the last loop of tables, if they need none of its results. That saves a
+    pass over their states, and fills the time that a sum waits for each addition."""
+    host = steps[-1] if steps else None
+    if not isinstance(host, Nest) or host.guard is not TRUE or is_running(host.fills[0][0]):
+        return
+    tables = {table for table, _ in host.fills}
+
+    def read(formulas: Iterable[Node]) -> list[Node]:
+        inside = walk(formulas, lambda x: x.kind not in ("table", "final"))
+        return [x for x in inside if x.kind == "load"]
+
+    def is_ready(formula: Node) -> bool:
+        return tables.isdisjoint(x.args[0] for x in read([formula]))
+
+    for nest in (nest for nest in updates if nest.loops and nest.loops == host.loops):
+        moved = [fill for fill in nest.fills if is_ready(fill[1])]
+        states = {state for state, _ in moved}
+        left = [x for each in updates for state, x in each.fills if state not in states]
+        later = [x for x in read(left) if x.args[0] in states]
+        beside = [x for x in read(x for _, x in host.fills) if x.args[0] in states and x.free]
+        if all(not x.free and is_ready(x) for x in later) and set(beside) <= {*map(load, states)}:
+            host.fills.extend(moved)
+            host.first.extend(later)
+            nest.fills[:] = [fill for fill in nest.fills if fill[0] not in states]
 
 
 def _share_costly_formulas(nests: Sequence[Nest]) -> None:

@@ -1,5 +1,6 @@
 """Optimism in the face of uncertainty."""
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY
 from typing import Any, NamedTuple, Self
 
@@ -7,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regretlab import InputError, NoBound, Setting, field
+from regretlab import FastForm, InputError, NoBound, Setting, field
 from regretlab._learners.bandits.ranged import Ranged
-from regretlab._maths.arms import first_least, is_arm
+from regretlab._maths.arms import at_arm, first_least, is_arm
 from regretlab._maths.value import Number, Numeric
 
 _CLASSIC = 4.0
@@ -87,6 +88,10 @@ class UCB1(Ranged):
         window = self.window and min(self.window, setting.rounds)
         return super().for_setting(setting)._replace(window=window)
 
+    def fast_forms(self, setting: Setting) -> Iterator[FastForm]:
+        if not self._forgets:
+            yield FastForm(_KeptRoots(self.exploration, loss_range=self.loss_range), "float64")
+
     @property
     def _forgets(self) -> bool:
         return self.window is not None or self.discount is not None
@@ -104,6 +109,34 @@ class UCB1(Ranged):
         constant = np.where(a == _CLASSIC, classic, general)
         late = 2 * (setting.delay + setting.update_every - 1) * gaps.sum(-1)
         return self._width * (2 * a * np.log(t) * inverse_gaps + constant + late)
+
+
+class _Roots(NamedTuple):
+    counts: UCB1State
+    means: jax.Array  # [arms]; −∞ for one that was never played
+    inverse_roots: jax.Array  # [arms], 1/√N
+
+
+class _KeptRoots(Ranged):
+    """Only the played arm's mean and bonus change, so a round takes one root and one division."""
+
+    exploration: Number
+
+    def init(self, arms: int) -> _Roots:
+        return _Roots(UCB1State.none(arms), jnp.full(arms, -jnp.inf), jnp.zeros(arms))
+
+    def choose(self, state: _Roots, key: Any) -> jax.Array:
+        reach = self.exploration / 2 * jnp.log(state.counts.t.astype(state.means.dtype))
+        return first_least(state.means - jnp.sqrt(reach) * state.inverse_roots)
+
+    def update(self, state: _Roots, arm: jax.Array, loss: jax.Array) -> _Roots:
+        counts, loss, played = state.counts, self._unit(loss), is_arm(arm, len(state.means))
+        inverse = 1 / (at_arm(counts.pulls, arm) + 1)
+        return _Roots(
+            counts.added(arm, loss),
+            jnp.where(played, (at_arm(counts.totals, arm) + loss) * inverse, state.means),
+            jnp.where(played, jnp.sqrt(inverse), state.inverse_roots),
+        )
 
 
 def _slid(state: WindowState, arm: jax.Array, loss: jax.Array) -> WindowState:
