@@ -1,9 +1,11 @@
 """Memory against the number of seeds; what storing costs; what running again costs."""
 
+import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 
 from experiments.benchmark.measure import Row, peak_megabytes, seconds, warm_seconds
 from experiments.benchmark.workloads import WORKLOADS
@@ -47,9 +49,19 @@ def _storing(rounds: int, run_seconds: float) -> Iterator[Row]:
         what, extra = f"grid, n = {rounds:,}", 100 * (stored / in_memory - 1)
         target = 10 if run_seconds >= _MINUTE else 25
         yield Row(f"{what}: time that storing adds", extra, "%", at_most=target, detail=detail)
+        copy = seconds(lambda: _copy(Path(out) / "results.nc"))
+        copies, detail = (stored - in_memory) / copy, f"which takes {copy:.1f} s"
+        yield Row(f"{what}: the same in plain copies", copies, "", at_most=2, detail=detail)
         detail = f"{seconds(lambda: grid(seeds, out)):.1f} s, with loading the result"
         changed = len(_written(out) - files)
         yield Row(f"{what}: files written by a second run", changed, "", at_most=0, detail=detail)
+
+
+def _copy(path: Path) -> None:
+    with path.open("rb") as source, TemporaryFile(dir=path.parent) as target:
+        shutil.copyfileobj(source, target, 2**24)
+        target.flush()
+        os.fsync(target.fileno())
 
 
 def _written(folder: str) -> set[tuple[Path, int]]:

@@ -15,7 +15,7 @@ from regretlab._core.learner import Feedback, Learner, View
 from regretlab._core.parameters import list_values
 from regretlab._core.regime import _EXTENT, Extent, Regime
 from regretlab._core.setting import Setting
-from regretlab._core.stream import Stream, key_of
+from regretlab._core.stream import Stream, key_of, lent_key
 from regretlab._maths.value import State
 
 
@@ -162,10 +162,10 @@ class ConvexRegime(Regime):
 
     def _draw(self, memory: Any, stream: Stream, t: jax.Array, extent: Extent) -> tuple[Any, Any]:
         method = form.name if (form := self._drawing()) else "sample"
-        with blame(self, method), holding(_EXTENT, extent):
+        with blame(self, method), holding(_EXTENT, extent), lent_key(stream) as key:
             if method == "sample":
-                row = self.sample(key_of(stream), t)
+                row = self.sample(key, t)
             else:
-                later, row = self.draw(memory, key_of(stream), t)
+                later, row = self.draw(memory, key, t)
                 memory = self.carried(memory, later, "draw")
             return memory, jax.tree.map(jnp.asarray, row)

@@ -13,7 +13,7 @@ from regretlab._core.forms import Written, default, holding
 from regretlab._core.losses import Loss
 from regretlab._core.parameters import Parameters
 from regretlab._core.setting import Setting
-from regretlab._core.stream import Stream, key_of
+from regretlab._core.stream import Stream, key_of, lent_key
 from regretlab._maths.weights import above_least
 
 
@@ -193,11 +193,11 @@ class Regime(Parameters):
     def _draw(self, memory: Any, stream: Stream, t: jax.Array, extent: Extent) -> tuple[Any, Round]:
         form = self._drawing() or Written("sample", Regime, 0)
         name = f"{type(self).__name__}.{form.name}"
-        with blame(self, form.name), holding(_EXTENT, extent):
+        with blame(self, form.name), holding(_EXTENT, extent), lent_key(stream) as key:
             if form.name == "sample":
-                memory, data = _draw_by_sample(self, form, memory, key_of(stream), t)
+                memory, data = _draw_by_sample(self, form, memory, key, t)
             else:
-                drawn = form.on(self)(memory, key_of(stream), t)
+                drawn = form.on(self)(memory, key, t)
                 if not (isinstance(drawn, tuple) and isinstance(drawn[-1], Round)):
                     raise InputError(f"{name} must return (memory, rl.Round(losses))")
                 memory, data = self.carried(memory, drawn[0], "draw"), drawn[1]

@@ -6,6 +6,9 @@ seed's data stays the same in every JAX release. It needs 64-bit mode, which the
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial, reduce
 from operator import xor
 from typing import NamedTuple
@@ -16,6 +19,7 @@ import numpy as np
 from jax import lax
 
 from regretlab._core.errors import InputError
+from regretlab._core.forms import holding
 from regretlab._maths.value import Array, Numeric
 
 GENERATOR = "splitmix64-v1"  # stored with results; any change to the draws needs a new name
@@ -25,6 +29,7 @@ DATA, LEARNER = 0, 1  # the branches of a seed's stream
 _DRAW_STEP = np.uint64(0x9E3779B97F4A7C15)
 _BRANCH_STEP = np.uint64(0xD1B54A32D192ED03)
 _BITS_OF_ONE = np.uint64(0x3FF0000000000000)
+_LENT: ContextVar[tuple[jax.Array, "Stream"] | None] = ContextVar("lent", default=None)
 _traced_once = partial(jax.jit, inline=True)  # and not at each of its many uses
 
 
@@ -39,6 +44,8 @@ class Stream(NamedTuple):
     @classmethod
     def of(cls, key: jax.Array) -> "Stream":
         """The stream that a JAX key stands for."""
+        if (lent := _LENT.get()) and lent[0] is key:
+            return lent[1]
         if jax.dtypes.canonicalize_dtype(np.uint64) != np.uint64:
             raise InputError(
                 "rl.Stream needs 64-bit integers: outside simulate, call this within "
@@ -82,6 +89,14 @@ def key_of(stream: Stream) -> jax.Array:
     """The key from which `Stream.of` gives this stream back."""
     zero = jnp.zeros_like(stream.state)
     return _wrapped(jnp.stack([stream.state >> 32, stream.state, zero, zero]))
+
+
+@contextmanager
+def lent_key(stream: Stream) -> Iterator[jax.Array]:
+    """`key_of`, which `Stream.of` undoes at no cost. XLA draws far slower through a key's words."""
+    key = key_of(stream)
+    with holding(_LENT, (key, stream)):
+        yield key
 
 
 def _wrapped(words: jax.Array) -> jax.Array:

@@ -21,6 +21,7 @@ _PURE = re.compile(
     r"|collections|contextlib|dataclasses|_?functools|inspect|itertools|_?operator|posixpath"
     r"|traceback|types|typing|warnings)(\.|$)"
 )
+_is_pure_name = lru_cache(maxsize=None)(_PURE.match)
 _IMPURE = {"__import__", "eval", "exec", "globals", "input"}
 _IMPURE |= {"load", "loadtxt", "genfromtxt", "fromfile", "memmap", "config"}
 _CONSTANT = (
@@ -83,7 +84,7 @@ def _same(now: list[Any] | None, then: list[Any]) -> bool:
 def _pure(value: Any) -> bool:
     """Whether it is a pure library or one's export, and not one's wrapper of other code."""
     home = inspect.getmodule(value) if callable(value) or isinstance(value, ModuleType) else None
-    if home is None or not _PURE.match(home.__name__):
+    if home is None or not _is_pure_name(home.__name__):
         return False
     name = str(getattr(value, "__name__", ""))
     return value is home or (name not in _IMPURE and value is vars(home).get(name))
@@ -117,7 +118,7 @@ def _parts(value: Any) -> list[Any] | None:
     if kind is ContextVar:
         return [value.get(None)]
     others = (base for base in kind.__mro__ if base not in _HOLDERS)
-    if any(base.__flags__ & _WRITTEN_IN_C or _PURE.match(base.__module__) for base in others):
+    if any(base.__flags__ & _WRITTEN_IN_C or _is_pure_name(base.__module__) for base in others):
         return None
     held = [getattr(value, name) for base in kind.__mro__ for name in _HOLDERS.get(base, ())]
     items = value if isinstance(value, tuple) else ()
@@ -131,7 +132,9 @@ def _global(namespace: dict[str, Any], path: tuple[str, ...]) -> Any:
         if not isinstance(value, ModuleType):
             break
         module, value = value, getattr(value, name, None)
-        if _PURE.match(module.__name__) and not (name in _IMPURE or isinstance(value, ModuleType)):
+        if _is_pure_name(module.__name__) and not (
+            name in _IMPURE or isinstance(value, ModuleType)
+        ):
             return module
     return value
 

@@ -3,6 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -231,6 +232,22 @@ def test_progress_adds_up():
     played(counting(100_000), on_progress=reports.append)
     assert sum(reports) == 37 * 100_000
     assert len(reports) > 1
+
+
+def test_an_interrupt_while_threads_are_started_ends_those_that_have(monkeypatch):
+    submit = ThreadPoolExecutor.submit
+
+    def interrupted(pool, function, *arguments):
+        future = submit(pool, function, *arguments)
+        if function.__name__ == "work":
+            raise KeyboardInterrupt
+        return future
+
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", interrupted)
+    threads = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt):
+        played(replace(counting(10**17), backend="xla"))
+    assert set(threading.enumerate()) <= threads
 
 
 def test_an_interrupt_ends_a_run_that_would_take_years():
