@@ -145,7 +145,7 @@ class _LinearFixedShare(Forecaster):
     binary: bool = False  # losses of 0 or 1 need no exponential in the loop
 
     def init(self, experts: int) -> _Scores:
-        return _Scores(uniform(experts), 1 - self.alpha)
+        return _Scores(uniform(experts), jnp.asarray(1 - self.alpha))
 
     def weights(self, state: _Scores) -> jax.Array:
         return state.scores * state.kept + self.alpha / len(state.scores)
