@@ -103,16 +103,18 @@ def this_processor() -> Processor:
 def module_text(functions: Sequence[Function], processor: Processor) -> str:
     declarations = {line: None for function in functions for line in function.declarations}
     bits = 8 * processor.vector_bytes
-    attributes = (
-        f'noinline nounwind "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
-    )
+    attributes = "noinline nounwind alignstack(64)"  # or a spilled vector may span two cache lines
+    attributes += f' "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
     lines = [
         _ENTRY.format(**(_X86_MODES if processor.x86 else _ARM_MODES)),
         *declarations,
     ]
+    # `start` runs once for each tile, so it is compiled in a hurry. LLVM 22.1 then aborts on some
+    # blends of 16-bit words, unless AVX2 is off (llvm-project, pull request 178883).
+    hurried = "optnone " + f'"target-features"="{processor.features},-avx2" ' * processor.x86
     for function in functions:
-        hurry = "optnone " * (function.name == "start")  # it runs once for each tile
-        lines.append(f"define void @{function.name}({SIGNATURE}) {hurry}{attributes} {{")
+        own = hurried * (function.name == "start")
+        lines.append(f"define void @{function.name}({SIGNATURE}) {own}{attributes} {{")
         lines += [*function.variables, *function.lines, "ret void", "}"]
     return "\n".join(lines)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from regretlab._engine.native.functions import FUNCTIONS
-from regretlab._engine.native.graph import TRUE, Node, load, node, table, walk
+from regretlab._engine.native.graph import TRUE, Node, Place, load, node, table, walk
 from regretlab._engine.native.instructions import C_LIBRARY
 
 Update = tuple[Node, Node]  # a state, an output or a table, and its formula
@@ -47,9 +47,25 @@ def operations(x: Node) -> int:
     return 20 if x.kind in FUNCTIONS or x.kind in C_LIBRARY else 1
 
 
-def with_tables(updates: Iterable[Update]) -> list[Update]:
+def carried_totals(play: Sequence[Update]) -> dict[Node, Node]:
+    """A state for each sum or extreme of a state. It is found as that is written, in one pass."""
+    states = {load(state) for state, _ in play}
+    return {
+        x: node("state", x.dtype, (), Place(x, ()), x.mask)
+        for x in walk(formula for _, formula in play)
+        if x.kind == "table" and x.args[0] in states and x.args[1] is TRUE and not x.detail.kept
+    }
+
+
+def with_totals(updates: Sequence[Update], carried: Mapping[Node, Node]) -> list[Update]:
+    written = {load(state): formula for state, formula in updates}
+    totals = ((own, table(written[x.args[0]], how=x.detail)) for x, own in carried.items())
+    return [*updates, *((own, load(total)) for own, total in totals)]
+
+
+def with_tables(updates: Sequence[Update], carried: Mapping[Node, Node]) -> list[Update]:
     """Every operand that varies with less than its user is now read from a table."""
-    updates, new = list(updates), dict[Node, Node]()
+    new = dict[Node, Node]()
 
     def operand(x: Node, mask: int, free: frozenset[Node] = frozenset()) -> Node:
         in_place = x.mask == mask and not (x.free and x.free < free and x.kind != "load")
@@ -62,7 +78,9 @@ def with_tables(updates: Iterable[Update]) -> list[Update]:
         return operand(x, mask)
 
     for x in walk(formula for _, formula in updates):
-        if x.kind == "load":
+        if x in carried:
+            new[x] = carried[x]
+        elif x.kind == "load":
             source = new[x.args[0]]
             if source.kind in ("state", "final") and source.mask != x.mask:
                 source = table(load(source))

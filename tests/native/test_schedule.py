@@ -1,0 +1,43 @@
+"""Rounds whose states the kernel writes early, or whose sums it carries to the next round."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from native.harness import ARRANGEMENTS, assert_same, in_jax, in_kernel
+
+
+def totals_of_states(state, operands, t):
+    moving, still, left, right, table = state
+    total, top = moving.sum(), moving.max()
+    report = total, top, still.min(), left.sum(), right.sum(), table.sum(), table.sum(axis=0)
+    moving = (moving * operands[1] + total - top + still.min() + left.sum() + t) % 101
+    return (moving, still, right, left, (table + table.sum() + moving) % 53), report
+
+
+def first_totals(operands):
+    x, _ = operands
+    return x, x + 1, jnp.full_like(x, 2), x * 3, jnp.ones((3, len(x)), x.dtype)
+
+
+def updated_beside_a_sum(state, operands, t):
+    """`seen` reads an entry of `x` from before its update, and `turned` reads its neighbours."""
+    x, turned, seen, total = state
+    later = (x * operands[1] + t) % 101
+    state = later, (jnp.roll(turned, 1) + x) % 53, seen + x[t % len(x)], total + (later * x).sum()
+    return state, state
+
+
+def first_beside(operands):
+    return operands[0], operands[0] + 1, jnp.int64(0), jnp.int64(0)
+
+
+@pytest.mark.parametrize("arrangement", ["cells and seeds", "one run"])
+@pytest.mark.parametrize(
+    "program", [(totals_of_states, first_totals), (updated_beside_a_sum, first_beside)]
+)
+def test_the_order_of_work_changes_no_number(program, arrangement):
+    arrangement, rounds, random = ARRANGEMENTS[arrangement], [1, 2, 7], np.random.default_rng(0)
+    cells, _, seeds = arrangement.grid
+    operands = [random.integers(1, 99, shape) for shape in ((37, cells, 1, 1), (37, 1, 1, seeds))]
+    found = in_kernel(*program, operands, arrangement, rounds)
+    assert_same(found, in_jax(*program, operands, arrangement.grid, rounds))
