@@ -39,9 +39,7 @@ def _above_least_jvp(primals: Any, tangents: Any) -> Any:
 @jax.custom_jvp
 def penalty(beta: Numeric, gaps: jax.Array) -> jax.Array:
     """β·gaps, with 0·∞ = 0 and the ordinary derivative wherever both are finite."""
-    return jnp.where(jnp.isinf(beta) & (gaps == 0), 0, beta) * jnp.where(
-        jnp.isinf(gaps) & (beta == 0), 0, gaps
-    )
+    return jnp.where((beta == 0) | (gaps == 0), 0, beta * gaps)
 
 
 @penalty.defjvp

@@ -24,6 +24,7 @@ from native.harness import (
 import regretlab as rl
 from regretlab._engine.batches import whole
 from regretlab._engine.native import machine, player
+from regretlab._engine.native.emit import Function
 from regretlab._engine.native.machine import Processor
 
 X = np.arange(1.0, 6, dtype=np.float32)
@@ -195,6 +196,20 @@ def test_code_is_assembled_for_each_processor(name, monkeypatch):
         assert target.emit_object(module)
         if grid != (1,):
             assert register in target.emit_assembly(machine.optimised(text, processor)[0])
+
+
+@pytest.mark.parametrize("name", PROCESSORS)
+def test_a_blend_of_short_words_at_the_start_does_not_abort_llvm(name):
+    processor, words = PROCESSORS[name][0], "<8 x i16>"
+    picks = ", ".join(f"i32 {lane + 8 * (lane % 2)}" for lane in range(8))
+    functions = [Function(part, None, processor.x86, 32) for part in ("start", "play", "measure")]
+    functions[0].lines += [
+        *(f"%{x} = load volatile {words}, ptr %words" for x in "ab"),
+        f"%blend = shufflevector {words} %a, {words} %b, <8 x i32> <{picks}>",
+        f"store {words} %blend, ptr %words",
+    ]
+    module, target = machine.optimised(machine.module_text(functions, processor), processor)
+    assert target.emit_object(module)
 
 
 @pytest.mark.parametrize("size", [16, 64])

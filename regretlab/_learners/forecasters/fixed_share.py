@@ -129,11 +129,6 @@ class FixedShare(Forecaster):
             yield FastForm(_LinearFixedShare(self.beta, self.alpha), dtype, safe, checked=False)
 
 
-class _Scores(NamedTuple):
-    scores: jax.Array  # [experts], in proportion to v
-    kept: jax.Array  # (1 − α) ÷ their sum
-
-
 class _LinearFixedShare(Forecaster):
     """The same rule on plain weights: no logarithm, and one exponential for every α.
 
@@ -144,15 +139,14 @@ class _LinearFixedShare(Forecaster):
     alpha: Number
     binary: bool = False  # losses of 0 or 1 need no exponential in the loop
 
-    def init(self, experts: int) -> _Scores:
-        return _Scores(uniform(experts), jnp.asarray(1 - self.alpha))
+    def init(self, experts: int) -> jax.Array:
+        return uniform(experts)
 
-    def weights(self, state: _Scores) -> jax.Array:
-        return state.scores * state.kept + self.alpha / len(state.scores)
+    def weights(self, state: jax.Array) -> jax.Array:
+        return state * ((1 - self.alpha) / state.sum()) + self.alpha / len(state)
 
-    def update(self, state: _Scores, losses: jax.Array) -> _Scores:
-        scores = self.weights(state) * self._factors(losses)
-        return _Scores(scores, (1 - self.alpha) / scores.sum())
+    def update(self, state: jax.Array, losses: jax.Array) -> jax.Array:
+        return self.weights(state) * self._factors(losses)
 
     def _factors(self, losses: jax.Array) -> jax.Array:
         if self.binary:
