@@ -15,12 +15,16 @@ def empty_table(experts: int, budget: int, dtype: Any = float) -> jax.Array:
 
 
 def extended(table: jax.Array, losses: jax.Array) -> jax.Array:
-    """The table one round later. An infinite loss bars an expert from that round."""
+    """The table one round later. An infinite loss bars an expert from that round.
+
+    A table of integers counts losses of 0 or 1.
+    """
+    counts = jnp.issubdtype(table.dtype, jnp.integer)
     if len(table) > 1:
-        best = table[:-1].min(axis=1)
-        after_switch = jnp.concatenate([jnp.full(1, jnp.inf, table.dtype), best])[:, None]
+        never = jnp.full(1, jnp.iinfo(table.dtype).max if counts else jnp.inf, table.dtype)
+        after_switch = jnp.concatenate([never, table[:-1].min(axis=1)])[:, None]
         table = jnp.where(after_switch < table, after_switch, table)
-    return table + losses.astype(table.dtype)
+    return table + (losses > 0 if counts else losses).astype(table.dtype)
 
 
 def least_losses(table: jax.Array) -> jax.Array:

@@ -90,7 +90,9 @@ class ScoredGame(Game, kw_only=True):
     def of(cls, setting: Setting, budgets: tuple[int, ...], **fields: Any) -> Self:
         """The game in a setting, with the comparator and the arithmetic that suit it."""
         whole = setting.binary and setting.rounds < FLOAT32_INTEGERS
-        exact = whole and (fields.get("dtype") == "float32" or fields["regime"]._keeps_range)
+        oracle_dtype = "float32" if whole and fields.get("dtype") == "float32" else "float64"
+        if whole and fields["regime"]._keeps_range:
+            oracle_dtype = "int16" if setting.rounds < 2**15 else "int32"
         return cls(
             rounds=np.int64(setting.rounds),
             experts=setting.experts,
@@ -98,7 +100,7 @@ class ScoredGame(Game, kw_only=True):
             budgets=tuple(min(k, setting.rounds - 1) for k in budgets),
             delay=min(setting.delay, setting.rounds),
             update_every=setting.update_every,
-            oracle_dtype="float32" if exact else "float64",
+            oracle_dtype=oracle_dtype,
             finite=setting.bounded and fields["regime"]._keeps_range,
             unborn=setting.cohort is not None,
             **fields,
@@ -178,7 +180,7 @@ class ScoredGame(Game, kw_only=True):
     def no_score(self) -> Score:
         zero, dtype = jnp.zeros(()), self.oracle_dtype
         if dtype != self.dtype and self._has_sleepers():  # they are charged the learner's loss
-            dtype = "float64"
+            dtype = "float64" if dtype == "float64" else self.dtype
         return Score(
             loss=zero,
             oracle=empty_table(self.experts, max(self.budgets), dtype),

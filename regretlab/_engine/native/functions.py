@@ -73,8 +73,9 @@ def _reduced_exp(x: Node) -> tuple[Node, Node]:
     k = shifted - shifter
     r = _fma(k, -low, _fma(k, -high, x))
     series = tuple(1 / math.factorial(n + 2) for n in range(16))
-    rest = _polynomial(r, _economised(series, _LN2 / 2, form.exp_terms))
-    return shifted.bits_as(form.word) << form.fraction, _fma(r * r, rest, r)
+    terms, square = _economised(series, _LN2 / 2, form.exp_terms), r * r
+    even, odd = (_polynomial(square, terms[first::2]) for first in (0, 1))  # two short chains
+    return shifted.bits_as(form.word) << form.fraction, _fma(square, _fma(odd, r, even), r)
 
 
 def _scaled(value: Node, exponent: Node) -> Node:

@@ -115,12 +115,13 @@ class Builder:
         more = self.apply("lt", following, stop)
         self.lines += [f"br {more}, label %{head}, label %{end}", f"{end}:"]
 
+    def any_lane(self, x: Value) -> Value:
+        name = f"llvm.vector.reduce.or.{mangled(x)}"
+        return self.call(name, literal(0, BOOL), x) if x.width > 1 else x
+
     @contextmanager
     def if_any(self, condition: Value, repeat_from: str = "") -> Iterator[None]:
-        if condition.width > 1:
-            name = f"llvm.vector.reduce.or.{mangled(condition)}"
-            condition = self.call(name, literal(0, BOOL), condition)
-        then, end = self.fresh(), self.fresh()
+        condition, then, end = self.any_lane(condition), self.fresh(), self.fresh()
         self.lines += [f"br {condition}, label %{then}, label %{end}", f"{then}:"]
         yield
         self.lines += [f"br label %{repeat_from or end}", f"{end}:"]

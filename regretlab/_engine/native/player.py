@@ -193,12 +193,12 @@ class NativePlayer:
         view = entries.reshape(repeats, *counts, *slot.shape, slot.width)
         if slot.axis is None:
             return view[..., 0]
-        return np.moveaxis(view, -1, 2 + axes_of(slot.region.lanes).index(slot.axis))
+        return np.moveaxis(view, -1, 2 + self.storage.axes(slot.region).index(slot.axis))
 
     def _fill(self, port: Port, leaf: np.ndarray, box: Box) -> None:
         """Lanes that pad a vector repeat the last run."""
         own, groups, shape = len(port.shape), self.plan.groups, shape_of(box)
-        kernel_axes = axes_of(port.slot.region.lanes)
+        kernel_axes = self.storage.axes(port.slot.region)
         axes = [axis for each in kernel_axes for axis in groups[each]]
         part = leaf[
             (..., *(s if n > 1 else slice(1) for s, n in zip(box, leaf.shape[own:], strict=True)))
@@ -220,7 +220,7 @@ class NativePlayer:
     def _read(self, port: Port, shape: Shape, count: int) -> np.ndarray:
         """[*box, checkpoints, *own], of length 1 along an axis that it does not vary with."""
         slot, groups, kept = port.slot, self.plan.groups, port.source.detail.kept
-        kernel_axes, lengths = axes_of(slot.region.lanes), shapes.lengths_of(groups, shape)
+        kernel_axes, lengths = self.storage.axes(slot.region), shapes.lengths_of(groups, shape)
         padded = [-1 if axis == slot.axis else lengths[axis] for axis in kernel_axes]
         values = self._view(port, shape, count).reshape(count, *padded, *slot.shape)
         real = [*(lengths[axis] for axis in kernel_axes), *map(extent, kept)]

@@ -155,6 +155,21 @@ def varying(formulas: Iterable[Node], known: Mapping[Node, Node]) -> list[Node]:
     return list(walk(formulas, lambda x: x.free and x not in known))
 
 
+def branch_taken(nest: Nest) -> Node | None:
+    """A condition without which the nest has no use for a `cond`'s results, if there is one."""
+    for x in varying((formula for _, formula in nest.fills), nest.reread):
+        if x.kind == "select" and x.free and not x.args[0].free:
+            guarded = [
+                arg.kind == "load"
+                and arg.args[0].kind == "table"
+                and arg.args[0].args[1] is not TRUE
+                for arg in x.args[1:]
+            ]
+            if guarded == [True, False]:
+                return x.args[0]
+    return None
+
+
 def _in_place(updates: list[Update]) -> dict[tuple[Node, ...], list[Update]]:
     """By their loops. One that would read a state after its update is made ahead, in a table."""
     groups: dict[tuple[Node, ...], list[Update]] = {}

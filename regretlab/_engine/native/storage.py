@@ -85,10 +85,15 @@ class Storage:
             self.slots[source, key] = Slot(region, offset, tuple(shape), axis, width, dtype)
         return self.slots[source, key]
 
+    def axes(self, region: Region) -> list[int]:
+        """Outputs have their vectors' axis last, so that the host reads them without a copy."""
+        last = self.vectors.along(region.lanes)[0] if region.repeats == "checkpoints" else None
+        return sorted(axes_of(region.lanes), key=lambda axis: axis == last)
+
     def counts(self, region: Region, tile: tuple[int, ...]) -> list[int]:
         """How many records it has along each of its axes."""
         along, width = self.vectors.along(region.lanes)
-        return [-(-tile[a] // width) if a == along else tile[a] for a in axes_of(region.lanes)]
+        return [-(-tile[a] // width) if a == along else tile[a] for a in self.axes(region)]
 
 
 def record_bytes(region: Region) -> int:

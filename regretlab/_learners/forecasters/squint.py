@@ -13,6 +13,7 @@ from regretlab._learners.forecasters.prior import check_grid
 from regretlab._learners.forecasters.regret_based import RegretBased, Sums, regret_reach
 from regretlab._learners.schedules import Tunable, rate_at
 from regretlab._maths.value import Numeric, Vector
+from regretlab._maths.weights import normalised
 
 
 class Squint(RegretBased):
@@ -33,12 +34,11 @@ class Squint(RegretBased):
         return Sums(jnp.zeros(experts), jnp.zeros(experts))
 
     def weights(self, state: Sums) -> jax.Array:
-        return jnp.exp(self.log_weights(state))
+        terms = self._terms(state)
+        return normalised(jnp.exp(terms - terms.max()).sum(axis=0))
 
     def log_weights(self, state: Sums) -> jax.Array:
-        rates = jnp.asarray(rate_at(self.rates, 1))[:, None]
-        terms = jnp.log(rates) + rates * state.regret - rates**2 * state.size
-        return jax.nn.log_softmax(jax.nn.logsumexp(terms, axis=0))
+        return jax.nn.log_softmax(jax.nn.logsumexp(self._terms(state), axis=0))
 
     def tuned(self, setting: Setting) -> dict[str, Numeric]:
         return {"scale": regret_reach(setting)}
@@ -58,6 +58,11 @@ class Squint(RegretBased):
         count = max(1, math.ceil(math.log2(setting.rounds) / 2))
         rates = 0.5 ** np.arange(1, count + 1) if self.rates is None else self.rates
         return super().for_setting(setting)._replace(rates=rates)
+
+    def _terms(self, state: Sums) -> jax.Array:
+        """[rates, experts], as logarithms."""
+        rates = jnp.asarray(rate_at(self.rates, 1))[:, None]
+        return jnp.log(rates) + rates * state.regret - rates**2 * state.size
 
     def _add(self, state: Sums, regrets: jax.Array) -> Sums:
         regrets = regrets / rate_at(self.scale, 1)
