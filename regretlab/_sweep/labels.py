@@ -36,13 +36,17 @@ def labelled(
     variables["precision"] = xr.Variable(
         cells, precision, {"long_name": "bits of the learner's floats"}
     )
-    result = xr.Dataset(variables, _coordinates(sweep, seeds), _attributes(sweep) | reasons)
-    result = result.transpose(*cells, "seed", "budget", "t", ...)
-    if sweep.checkpoints is None:
-        result = result.squeeze("t", drop=True)
+    coordinates, lone = _coordinates(sweep, seeds), {"t": 0} if sweep.checkpoints is None else {}
     if sweep.budget is None or not sweep.budget.ndim:
-        result = result.squeeze("budget", drop=True).assign_coords(budget=_budget_used(sweep))
-    return result
+        coordinates["budget"], lone["budget"] = _budget_used(sweep), 0
+    for name, variable in variables.items():
+        if lone.keys() & variable.dims:
+            variables[name] = variable = variable.isel(lone, missing_dims="ignore")
+        if "budget" in variable.dims:
+            variables[name] = variable.transpose(
+                *cells, "seed", "budget", "t", ..., missing_dims="ignore"
+            )
+    return xr.Dataset(variables, coordinates, _attributes(sweep) | reasons)
 
 
 def describe(value: Any) -> str:
@@ -81,8 +85,8 @@ def _coordinates(sweep: Sweep, seeds: np.ndarray) -> dict[str, Any]:
         coordinates[axis.name] = (axis.name, values, notes)
     if sweep.checkpoints is not None:
         coordinates["t"] = ("t", sweep.checkpoints, {"long_name": "round"})
-    if sweep.budget is not None:
-        coordinates["budget"] = np.atleast_1d(sweep.budget)
+    if sweep.budget is not None and sweep.budget.ndim:
+        coordinates["budget"] = sweep.budget
     if any("expert" in sweep.labels[name][0] for name in sweep.variables):
         widest = max(sweep.panels, key=lambda panel: panel.setting.experts)
         coordinates["expert"] = list(widest.setting.names or range(widest.setting.experts))
@@ -197,8 +201,9 @@ def _used(sweep: Sweep) -> dict[str, xr.Variable]:
 def _budget_used(sweep: Sweep) -> xr.Variable:
     """A regime's own budget differs between panels if its switches are swept."""
     parts = [np.full((1,) * len(sweep.axes), panel.budgets[0]) for panel in sweep.panels]
-    budget = xr.Variable([axis.name for axis in sweep.axes], _joined(sweep, parts))
-    return budget.isel({d: 0 for d in budget.dims if (budget == budget.isel({d: 0})).all()})
+    values, dims = _joined(sweep, parts), [axis.name for axis in sweep.axes]
+    same = [dim for axis, dim in enumerate(dims) if np.all(values == values.take([0], axis))]
+    return xr.Variable(dims, values).isel(dict.fromkeys(same, 0))
 
 
 def _joined(sweep: Sweep, parts: Sequence[np.ndarray]) -> np.ndarray:

@@ -262,10 +262,10 @@ def plan_sweep(
 
 def precision_of(sweep: Sweep) -> np.ndarray:
     precision = np.zeros(sweep.shape, np.int8)
-    for panel in sweep.panels:
-        for cells, form in panel.forms(sweep.dtype):
-            place = (kept + first for kept, first in zip(cells, panel.corner, strict=True))
-            precision[np.ix_(*place)] = 8 * np.dtype(form.dtype).itemsize
+    for panel, batches in zip(sweep.panels, sweep.batches, strict=True):
+        for batch in batches:
+            place = (kept + first for kept, first in zip(batch.cells, panel.corner, strict=True))
+            precision[np.ix_(*place)] = 8 * np.dtype(batch.game.dtype).itemsize
     return precision
 
 

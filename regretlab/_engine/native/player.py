@@ -17,7 +17,7 @@ from regretlab._engine.native.emit import FIRST_REGION
 from regretlab._engine.native.graph import BOOL, Unsupported, extent, indices
 from regretlab._engine.native.kernel import Formulas, Kernel, Port, Window, formulas, kernel
 from regretlab._engine.native.machine import loaded, this_processor
-from regretlab._engine.native.storage import Region, Vectors, aligned_zeros, axes_of, record_bytes
+from regretlab._engine.native.storage import Region, Vectors, aligned_memory, axes_of, record_bytes
 from regretlab._engine.traces import Steps, steps_of, survey
 from regretlab._engine.xla.player import XlaPlayer, data_layout
 
@@ -107,7 +107,7 @@ def _stored(port: Port, values: np.ndarray, lanes: Shape) -> np.ndarray:
 
 
 def _filled(port: Port, values: np.ndarray) -> np.ndarray:
-    memory = aligned_zeros(record_bytes(port.slot.region))
+    memory = aligned_memory(port.slot.region, record_bytes(port.slot.region))
     memory.view(port.slot.dtype)[: values.size].reshape(values.shape)[...] = _stored(
         port, values, ()
     )
@@ -131,7 +131,7 @@ class NativePlayer:
             stride = size * (plan.block if region.repeats == "rounds" else 1)
             records *= plan.checkpoints_per_call if region.repeats == "checkpoints" else 1
             if region not in self.memory:
-                self.memory[region] = aligned_zeros(records * stride)
+                self.memory[region] = aligned_memory(region, records * stride)
             address = self.memory[region].ctypes.data
             self.words[FIRST_REGION + 3 * region.number :][:3] = address, stride, size
 

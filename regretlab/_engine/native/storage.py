@@ -101,7 +101,8 @@ def record_bytes(region: Region) -> int:
     return region.size + -region.size % min(ALIGNMENT, 1 << max(0, region.size - 1).bit_length())
 
 
-def aligned_zeros(size: int) -> np.ndarray:
-    """With room after it, into which a last vector may read."""
-    raw = np.zeros(size + ALIGNMENT + 8 * WIDEST, np.uint8)
+def aligned_memory(region: Region, size: int) -> np.ndarray:
+    """With room after it, into which a last vector may read. The kernel never reads an output."""
+    allocate = np.empty if region.repeats == "checkpoints" else np.zeros
+    raw = allocate(size + ALIGNMENT + 8 * WIDEST, np.uint8)
     return raw[-raw.ctypes.data % ALIGNMENT :][:size]
