@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax import lax
 from native.harness import ARRANGEMENTS, assert_same, in_jax, in_kernel
 
 
@@ -31,13 +32,28 @@ def first_beside(operands):
     return operands[0], operands[0] + 1, jnp.int64(0), jnp.int64(0)
 
 
-@pytest.mark.parametrize("arrangement", ["cells and seeds", "one run"])
+def seldom_renewed(state, operands, t):
+    """Its branch is taken by no lane, by some, or by all."""
+    later = (state * operands[1] + state.sum()) % 101
+    due = (t % 4 == 0) | (t % 2 == 0) & (state[0] % 2 == 0)
+    state = lax.cond(due, lambda: (operands[0] * t + state) % 53, lambda: later)
+    return state, state
+
+
 @pytest.mark.parametrize(
-    "program", [(totals_of_states, first_totals), (updated_beside_a_sum, first_beside)]
+    ("arrangement", "length"), [("cells and seeds", 137), ("one run", 37), ("one run", 1000)]
 )
-def test_the_order_of_work_changes_no_number(program, arrangement):
+@pytest.mark.parametrize(
+    "program",
+    [
+        (totals_of_states, first_totals),
+        (updated_beside_a_sum, first_beside),
+        (seldom_renewed, lambda operands: operands[0]),
+    ],
+)
+def test_the_order_of_work_changes_no_number(program, arrangement, length):
     arrangement, rounds, random = ARRANGEMENTS[arrangement], [1, 2, 7], np.random.default_rng(0)
     cells, _, seeds = arrangement.grid
-    operands = [random.integers(1, 99, shape) for shape in ((37, cells, 1, 1), (37, 1, 1, seeds))]
+    operands = [random.integers(1, 99, (length, *own)) for own in ((cells, 1, 1), (1, 1, seeds))]
     found = in_kernel(*program, operands, arrangement, rounds)
     assert_same(found, in_jax(*program, operands, arrangement.grid, rounds))

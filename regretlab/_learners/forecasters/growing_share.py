@@ -148,27 +148,29 @@ class _OnSchedule(GrowingShare):
 
 
 class _Linear(_OnSchedule):
-    """The same rule on plain weights: no logarithm, and one exponential for every α."""
+    """The same rule on plain weights: no logarithm, and one exponential for every α.
+
+    Its state is in proportion to v, and `play` shares it, so that a round is one pass.
+    """
 
     knows_sleepers = True
 
     def init(self, experts: int) -> GrowingState:
-        first = jnp.where(jnp.arange(experts) < self.cohort, 1 / self.cohort, 0.0)
-        return GrowingState(first, jnp.ones((), int))
+        return GrowingState((jnp.arange(experts) < self.cohort).astype(float), jnp.ones((), int))
 
     def play(self, state: GrowingState, view: View) -> jax.Array:
-        return state.weights
+        scores, t, index = state.weights, state.t, jnp.arange(len(state.weights))
+        before, now = (self._living(len(scores), each) for each in (jnp.maximum(t - 1, 1), t))
+        kept, given = (1 - self._share(t)) / scores.sum(), self._share(t) / now
+        if self.fresh:
+            kept, given = kept * (before / now), jnp.where(index < before, given, 1 / now)
+        return jnp.where(index < now, scores * kept + given, 0)
 
     def learn(self, state: GrowingState, feedback: Feedback) -> GrowingState:
         # The charge to the unborn differs by cell, so these are quicker than `feedback.losses`.
         view = feedback.view
         losses = feedback.losses if view.loss is None else view.loss(view.advice, feedback.outcome)
-        t, experts = state.t, len(losses)
-        before, after = self._living(experts, t), self._living(experts, t + 1)
-        index, alpha = jnp.arange(experts), self._share(t + 1)
-        losses = jnp.where(index < before, losses, jnp.inf)
-        scores = state.weights * jnp.exp(-self.beta * (losses - losses.min()))
-        kept, given = (1 - alpha) / scores.sum(), alpha / after
-        if self.fresh:
-            kept, given = kept * (before / after), jnp.where(index < before, given, 1 / after)
-        return GrowingState(jnp.where(index < after, scores * kept + given, 0), t + 1)
+        born = jnp.arange(len(losses)) < self._living(len(losses), state.t)
+        losses = jnp.where(born, losses, jnp.inf)
+        factors = jnp.exp(-self.beta * (losses - losses.min()))
+        return GrowingState(self.play(state, view) * factors, state.t + 1)
