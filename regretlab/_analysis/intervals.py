@@ -54,7 +54,7 @@ def estimate(
 
 def weighted(values: Array, log_ratio: Array | None) -> Array:
     """values·exp(log_ratio), which may be an ordinary number when the second factor is not."""
-    values = values.astype(float)
+    values = values.astype(float, copy=False)
     if log_ratio is None:
         return values
     with np.errstate(all="ignore"):
@@ -86,13 +86,13 @@ def checked_level(level: float) -> float:
 def statistics_of(terms: np.ndarray, level: float) -> dict[str, np.ndarray]:
     """Over the last axis. Terms are scaled to at most 1, as the square of 1e-300 would vanish."""
     seeds = terms.shape[-1]
-    scale = abs(terms).max(-1)
+    scale = (spare := abs(terms)).max(-1)
     scale = np.where((scale > 0) & (scale < np.inf), scale, 1.0)
     terms = terms / scale[..., None]
-    mean = terms.mean(-1)
-    squares = ((terms - mean[..., None]) ** 2).sum(-1)
+    mean, size = terms.mean(-1), np.abs(terms, out=spare).sum(-1)
+    squares = np.square(np.subtract(terms, mean[..., None], out=spare), out=spare).sum(-1)
     stderr = np.sqrt(squares / (seeds * (seeds - 1))) * scale
-    effective = np.where(squares == 0, seeds, abs(terms).sum(-1) ** 2 / (squares + seeds * mean**2))
+    effective = np.where(squares == 0, seeds, size**2 / (squares + seeds * mean**2))
     return _with_interval(mean * scale, stderr, np.full(mean.shape, seeds), effective, level)
 
 
@@ -119,7 +119,8 @@ def _from_summary(result: xr.Dataset, variable: str, level: float) -> xr.Dataset
 def _with_interval(
     mean: np.ndarray, stderr: np.ndarray, seeds: np.ndarray, effective: np.ndarray, level: float
 ) -> dict[str, np.ndarray]:
-    reach = special.stdtrit(seeds - 1, (1 + checked_level(level)) / 2) * stderr
+    counts, which = np.unique(seeds, return_inverse=True)  # a quantile is slow to find
+    reach = special.stdtrit(counts - 1, (1 + checked_level(level)) / 2)[which] * stderr
     return {
         "mean": mean,
         "low": mean - reach,

@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -106,6 +107,26 @@ def test_the_oracle_equals_enumeration_and_the_bound_holds(losses, beta, alpha):
     best = [totals[switches <= k].min() for k in result.budget.values]
     np.testing.assert_allclose(result.loss - result.tracking_regret, best, atol=1e-12)
     assert (result.tracking_regret <= result.tracking_bound + 1e-9).all()
+
+
+@pytest.mark.parametrize("backend", ["native", "xla"])
+@pytest.mark.parametrize("rounds", [2**15 - 1, 2**15])
+def test_the_oracles_counts_do_not_overflow(rounds, backend):
+    losses = np.ones((rounds, 3))
+    losses[0, 0] = losses[-1, 1] = 0
+    options = {"budget": [0, 1], "record": ["expert_loss"], "backend": backend}
+    result = rl.simulate(rl.Hedge(), rl.LossTable(losses), **options).isel(t=-1, seed=0)
+    assert result.expert_loss.values.tolist() == [rounds - 1, rounds - 1, rounds]
+    assert (result.loss - result.tracking_regret).values.tolist() == [rounds - 1, rounds - 2]
+
+
+def test_a_subclass_of_a_binary_regime_may_give_fractions():
+    class Gentle(rl.Greedy):
+        def respond(self, weights, memory, key, t):
+            return super().respond(weights, memory, key, t) / 4 + 0.125
+
+    result = rl.simulate(rl.Hedge(), Gentle(2), rounds=100, record=["expert_loss"])
+    assert result.expert_loss.isel(t=-1, seed=0).values.tolist() == [25, 25]
 
 
 @seeded
