@@ -32,6 +32,7 @@ class Batch:
     checkpoints: np.ndarray
     cells: Cells = ()  # which of their panel's they are
     backend: str = "auto"
+    dtype: str = "float64"  # of its learner
 
     def within(self, box: Box, seeds: np.ndarray) -> "Batch":
         """Its cells that are in a box of the panel, counted from that box's corner, on `seeds`."""

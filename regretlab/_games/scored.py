@@ -90,9 +90,9 @@ class ScoredGame(Game, kw_only=True):
     def of(cls, setting: Setting, budgets: tuple[int, ...], **fields: Any) -> Self:
         """The game in a setting, with the comparator and the arithmetic that suit it."""
         whole = setting.binary and setting.rounds < FLOAT32_INTEGERS
-        oracle_dtype = "float32" if whole and fields.get("dtype") == "float32" else "float64"
-        if whole and fields["regime"]._keeps_range:
-            oracle_dtype = "int16" if setting.rounds < 2**15 else "int32"
+        sure = fields["regime"]._keeps_range
+        exact = whole and (fields.get("dtype") == "float32" or sure)
+        counted = whole and sure and setting.rounds < 2**15
         return cls(
             rounds=np.int64(setting.rounds),
             experts=setting.experts,
@@ -100,8 +100,8 @@ class ScoredGame(Game, kw_only=True):
             budgets=tuple(min(k, setting.rounds - 1) for k in budgets),
             delay=min(setting.delay, setting.rounds),
             update_every=setting.update_every,
-            oracle_dtype=oracle_dtype,
-            finite=setting.bounded and fields["regime"]._keeps_range,
+            oracle_dtype="int16" if counted else "float32" if exact else "float64",
+            finite=setting.bounded and sure,
             unborn=setting.cohort is not None,
             **fields,
         )

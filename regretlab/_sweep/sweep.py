@@ -123,7 +123,7 @@ class Sweep:
     def _batches(self, panel: Panel) -> Iterator[Batch]:
         for cells, form in panel.forms(self.dtype):
             batch = panel.batch(cells, form, np.zeros(1), self.checkpoints_of(panel))
-            yield replace(batch, cells=cells, backend=self.backend)
+            yield replace(batch, cells=cells, backend=self.backend, dtype=form.dtype)
 
 
 @dataclass(frozen=True)
@@ -265,7 +265,7 @@ def precision_of(sweep: Sweep) -> np.ndarray:
     for panel, batches in zip(sweep.panels, sweep.batches, strict=True):
         for batch in batches:
             place = (kept + first for kept, first in zip(batch.cells, panel.corner, strict=True))
-            precision[np.ix_(*place)] = 8 * np.dtype(batch.game.dtype).itemsize
+            precision[np.ix_(*place)] = 8 * np.dtype(batch.dtype).itemsize
     return precision
 
 

@@ -94,7 +94,7 @@ def test_what_tuning_carries_does_not_grow_with_the_horizon():
 
     # The weights and their two derivatives, an oracle without derivatives, and a few totals.
     assert state_bytes(10**9) == state_bytes(10**12) < 8 * (3 * 16 + 5 * 16 + 12)
-    # Over fewer rounds, short integers count the oracle's losses.
+    # Over fewer rounds, float32 and then int16 count the oracle's losses exactly.
     assert state_bytes(10**6) == state_bytes(10**9) - 4 * 5 * 16
     assert state_bytes(100) == state_bytes(10**9) - 6 * 5 * 16
 

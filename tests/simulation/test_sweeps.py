@@ -112,11 +112,11 @@ def test_the_oracle_equals_enumeration_and_the_bound_holds(losses, beta, alpha):
 @pytest.mark.parametrize("backend", ["native", "xla"])
 @pytest.mark.parametrize("rounds", [2**15 - 1, 2**15])
 def test_the_oracles_counts_do_not_overflow(rounds, backend):
-    losses = np.ones((rounds, 3))
+    losses = np.ones((rounds, 37))
     losses[0, 0] = losses[-1, 1] = 0
     options = {"budget": [0, 1], "record": ["expert_loss"], "backend": backend}
     result = rl.simulate(rl.Hedge(), rl.LossTable(losses), **options).isel(t=-1, seed=0)
-    assert result.expert_loss.values.tolist() == [rounds - 1, rounds - 1, rounds]
+    assert result.expert_loss.values.tolist() == [rounds - 1] * 2 + [rounds] * 35
     assert (result.loss - result.tracking_regret).values.tolist() == [rounds - 1, rounds - 2]
 
 

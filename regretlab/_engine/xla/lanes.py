@@ -167,6 +167,9 @@ class Lanes:
 
     def _reduce(self, name: str, x: jax.Array, own_axes: Sequence[int]) -> jax.Array:
         reduce, identity = _REDUCTIONS[name]
+        is_long = any(x.shape[self.axis(axis)] > 2 * _ROWS for axis in own_axes)
+        if is_long and x.dtype == jnp.int16 and name != "reduce_sum":  # exact, and twice as fast
+            return self._reduce(name, x.astype(jnp.float32), own_axes).astype(x.dtype)
         for axis in sorted(map(self.axis, own_axes), reverse=True):
             while (length := x.shape[axis]) > 2 * _ROWS and jnp.issubdtype(x.dtype, jnp.floating):
                 rows = -(-length // _ROWS)
