@@ -124,6 +124,7 @@ class NativePlayer:
             tile = tuple(n if axis in axes else 1 for axis, n in enumerate(plan.tile))
             self.drawer = XlaPlayer(plan.batch, data_layout(tile, plan.window.length), device)
         self.memory = dict(plan.shared)
+        self.views: dict[tuple[Shape, int], Arrays] = {}  # of the outputs, where none is a copy
         self.words = np.zeros(FIRST_REGION + 3 * len(self.storage.regions), np.int64)
         lengths = shapes.lengths_of(plan.groups, plan.tile)
         for region in self.storage.regions.values():
@@ -162,8 +163,14 @@ class NativePlayer:
         if not 0 < len(stops) <= plan.checkpoints_per_call:
             raise ValueError(f"a call cannot measure {len(stops)} checkpoints")
         plan.advance(self.words.ctypes.data, t, stops.ctypes.data, len(stops), plan.block)
-        variables = plan.kernel.variables.items()
-        yield {name: self._read(port, shape, len(stops)) for name, port in variables}
+        if not (values := self.views.get((shape, len(stops)))):
+            variables = plan.kernel.variables.items()
+            values = {name: self._read(port, shape, len(stops)) for name, port in variables}
+            if all(
+                np.may_share_memory(values[k], self.memory[p.slot.region]) for k, p in variables
+            ):
+                self.views[shape, len(stops)] = values
+        yield values
 
     def _in_windows(self, box: Box) -> Callable[[Shape, int, np.ndarray], Iterator[Arrays]]:
         first, *ports = self.plan.kernel.window

@@ -15,7 +15,7 @@ _CACHED_BYTES = 2**15  # a vector of runs that holds more is slower
 _COST_OF_MERGING = (1, 1.3, 2.5)  # nothing, the cells, and the seeds too: less work is shared
 
 _FIRST_CACHE, _SECOND_CACHE, _TILE_BYTES = 2**14, 2**19, 2**22
-_SHORTEST_BLOCK, _LONGEST_BLOCK = 8, 64
+_SHORTEST_BLOCK, _LONGEST_BLOCK = 4, 64
 _UPDATES_WORTH_A_TILE, _UPDATES_WORTH_A_THREAD = 4e7, 1e6
 _FEWEST_CHECKPOINTS, _MOST_CHECKPOINTS = 8, 4096
 
