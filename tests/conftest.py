@@ -8,14 +8,12 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 
-# Most of the suite's time is compilation. Workers and subprocesses share what is compiled; a size
-# limit makes JAX lock the cache. The cores are busy already, so one thread compiles.
+# Most of the suite's time is compilation. Workers and subprocesses share what is compiled.
+# The cores are busy already, so one thread compiles.
+os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)  # it would take the place of our cache
 for name, value in {
     "MPLBACKEND": "Agg",
     "REGRETLAB_CACHE": ROOT / ".jax_cache" / "regretlab",
-    "JAX_COMPILATION_CACHE_DIR": ROOT / ".jax_cache",
-    "JAX_COMPILATION_CACHE_MAX_SIZE": 10**9,
-    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0.3,
     "JAX_INCLUDE_FULL_TRACEBACKS_IN_LOCATIONS": 0,
     "XLA_FLAGS": "--xla_cpu_parallel_codegen_split_count=1",
     "OPENBLAS_NUM_THREADS": 1,
@@ -40,6 +38,11 @@ def pytest_collection_modifyitems(config, items):
         seen[test] += 1
     items[:] = kept
     config.hook.pytest_deselected(items=left)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("own_choice") and item.config.getoption("--backend") == "xla":
+        pytest.skip("it needs the back end that auto would choose")
 
 
 @pytest.fixture(autouse=True, scope="session")

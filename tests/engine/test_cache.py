@@ -48,9 +48,8 @@ def never():
 
 
 def losses(scale, warm=False):
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("JAX_COMPILATION")}
     command = [sys.executable, "-c", SCRIPT.format(scale=scale, warm=warm)]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert not done.stderr
     return [float(line) for line in done.stdout.split()]
 
@@ -58,6 +57,23 @@ def losses(scale, warm=False):
 def test_a_second_process_compiles_nothing_and_an_edit_is_not_missed(place):
     for scale, warm in ((1.0, False), (1.0, True), (3.0, False)):
         assert losses(scale, warm) == pytest.approx([0.5 + 1 / (1 + np.exp(scale))] * 2)
+
+
+def test_code_from_jaxs_own_cache_never_spoils_ours(place, tmp_path):
+    script = """
+import shutil, sys, jax, regretlab as rl
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+for folder in (sys.argv[1], sys.argv[1], None):
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.clear_caches()
+    if folder:
+        shutil.rmtree(sys.argv[2], ignore_errors=True)
+    regime = rl.LossTable([[0.0, 1.0], [0.0, 1.0]])
+    print(rl.simulate(rl.FollowTheLeader(), regime, backend="xla").loss.values[0, -1])
+"""
+    found = subprocess.check_output([sys.executable, "-c", script, tmp_path / "jax", place])
+    assert found.split() == [b"0.5"] * 3
+    assert any((tmp_path / "jax").iterdir())
 
 
 @pytest.mark.parametrize("backend", ["native", "xla"])

@@ -150,6 +150,7 @@ def test_a_built_in_regimes_data_is_the_same_to_the_bit(learner, regime):
     assert_same(data(np.array([18]), "native"), {name: x[18:] for name, x in expected.items()})
 
 
+@pytest.mark.own_choice
 def test_risks_that_xla_rounds_in_its_own_way_do_not_keep_a_job_from_the_kernel():
     given = {"rounds": 70, "seeds": 3, "record": ["risk", "expert_risk"]}
     auto, xla = (
@@ -196,6 +197,7 @@ def test_every_learner_gives_the_same_results(learner, regime):
 
 
 @pytest.mark.parametrize(("given", "ran"), [("auto", "native"), ("xla", "xla")])
+@pytest.mark.own_choice
 def test_the_result_says_what_ran(given, ran, tmp_path):
     simulate = partial(rl.simulate, **STUDY, seeds=4, backend=given, device="cpu")
     results = [simulate(), simulate(summary=True), simulate(out=tmp_path), rl.open(tmp_path)]

@@ -39,6 +39,7 @@ HANGS_WHILE_WRITING = MINE + textwrap.dedent("""
 """)
 
 
+@pytest.mark.own_choice
 def test_killed_and_resumed(tmp_path, plain):
     """The killed process has two devices, and its own class of the same code in `__main__`."""
     environment = os.environ | {
@@ -92,6 +93,7 @@ def client(cluster):
         yield client
 
 
+@pytest.mark.own_choice
 def test_on_dask_with_a_worker_killed(tmp_path, plain, client, monkeypatch):
     """The user's forecaster is in a module that the workers cannot import."""
     (tmp_path / "only_here.py").write_text(MINE)
@@ -112,6 +114,7 @@ def test_on_dask_with_a_worker_killed(tmp_path, plain, client, monkeypatch):
     assert_same(tree, plain)
 
 
+@pytest.mark.own_choice
 def test_a_notebooks_class_is_summarised_on_a_scheduler_by_address(plain, cluster):
     mine = module_from(MINE)["Mine"](BETAS)
     result = simulate(mine, summary=True, client=cluster.scheduler_address)

@@ -16,6 +16,12 @@ from regretlab._engine.native.graph import Unsupported
 from regretlab._engine.native.machine import this_processor
 
 
+def _jax_keeps_code() -> bool:
+    """What JAX loads from its own cache cannot be stored again: it would lack its machine code."""
+    settings = jax.config.values
+    return bool(settings["jax_compilation_cache_dir"] and settings["jax_enable_compilation_cache"])
+
+
 class StoredJit:
     """The function's first argument is static."""
 
@@ -41,11 +47,13 @@ class StoredJit:
             fresh.append(lowered.compile())
             return serialize(fresh[0])[0]
 
+        if _jax_keeps_code():
+            return lowered.compile()
         text = lowered.as_text()
         if device.platform == "cpu" and "callback" not in text:  # that holds a local address
             with suppress(Unsupported, ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
                 flags, versions = os.environ.get("XLA_FLAGS"), (jax.__version__, jaxlib.__version__)
-                source = repr((text, self.options, flags, versions, this_processor(), device))
+                source = repr((versions, flags, self.options, this_processor(), device, text))
                 code, trees = (
                     cache.remembered(source, compile_it),
                     (lowered.in_tree, lowered.out_tree),
