@@ -392,3 +392,12 @@ def test_a_ridge_is_not_played_blind_to_its_sleepers(inner):
 def test_a_malformed_fast_form_is_named(forms):
     with pytest.raises(rl.InputError, match=r"Quick\.fast_forms must yield rl\.FastForm"):
         run(type("Quick", (Anytime,), {"fast_forms": lambda self, setting: forms})(), dtype=None)
+
+
+def test_a_subclass_of_squint_plays_its_own_log_weights():
+    class Indifferent(rl.Squint):
+        def log_weights(self, state):
+            return jnp.full_like(state.regret, -np.log(2))
+
+    result = rl.simulate(Indifferent(), rl.LossTable([[0.0, 1.0]] * 50))
+    assert result.regret.values[0, -1] == pytest.approx(25)

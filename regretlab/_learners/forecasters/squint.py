@@ -1,13 +1,14 @@
 """Second-order exponential weights over a grid of rates."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regretlab import QuantileRegret, Setting, field
+from regretlab import FastForm, QuantileRegret, Setting, field
 from regretlab._learners.forecasters.guards import LEAST_SCALE, MOST_SCALE
 from regretlab._learners.forecasters.prior import check_grid
 from regretlab._learners.forecasters.regret_based import RegretBased, Sums, regret_reach
@@ -34,8 +35,7 @@ class Squint(RegretBased):
         return Sums(jnp.zeros(experts), jnp.zeros(experts))
 
     def weights(self, state: Sums) -> jax.Array:
-        terms = self._terms(state)
-        return normalised(jnp.exp(terms - terms.max()).sum(axis=0))
+        return jnp.exp(self.log_weights(state))
 
     def log_weights(self, state: Sums) -> jax.Array:
         return jax.nn.log_softmax(jax.nn.logsumexp(self._terms(state), axis=0))
@@ -59,6 +59,9 @@ class Squint(RegretBased):
         rates = 0.5 ** np.arange(1, count + 1) if self.rates is None else self.rates
         return super().for_setting(setting)._replace(rates=rates)
 
+    def fast_forms(self, setting: Setting) -> Iterator[FastForm]:
+        yield FastForm(_PlainSquint(self.rates, self.scale), "float64", True)
+
     def _terms(self, state: Sums) -> jax.Array:
         """[rates, experts], as logarithms."""
         rates = jnp.asarray(rate_at(self.rates, 1))[:, None]
@@ -71,3 +74,15 @@ class Squint(RegretBased):
     def _unit_bound(self, experts: Numeric, t: np.ndarray, reach: Numeric) -> Numeric:
         complexity = np.log(experts * len(self.rates))
         return np.min([rate * t * reach**2 + complexity / rate for rate in self.rates], axis=0)
+
+
+class _PlainSquint(Squint):
+    """The same weights without a logarithm."""
+
+    def weights(self, state: Sums) -> jax.Array:
+        terms = self._terms(state)
+        return normalised(jnp.exp(terms - terms.max()).sum(axis=0))
+
+    def log_weights(self, state: Sums) -> jax.Array:
+        """An inherited one would not count for these weights."""
+        return super().log_weights(state)
