@@ -36,7 +36,13 @@ def means(row):
 
 @pytest.mark.filterwarnings("error::regretlab.ResultWarning")
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if any(blocks(page))], ids=lambda p: p.name
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.own_choice] * (page.name == "backends.md"))
+        for page in PAGES
+        if any(blocks(page))
+    ],
+    ids=lambda p: p.name,
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -196,8 +196,9 @@ def test_every_learner_gives_the_same_results(learner, regime):
     xr.testing.assert_allclose(native, xla, rtol=1e-9, atol=1e-9)
 
 
-@pytest.mark.parametrize(("given", "ran"), [("auto", "native"), ("xla", "xla")])
-@pytest.mark.own_choice
+@pytest.mark.parametrize(
+    ("given", "ran"), [pytest.param("auto", "native", marks=pytest.mark.own_choice), ("xla", "xla")]
+)
 def test_the_result_says_what_ran(given, ran, tmp_path):
     simulate = partial(rl.simulate, **STUDY, seeds=4, backend=given, device="cpu")
     results = [simulate(), simulate(summary=True), simulate(out=tmp_path), rl.open(tmp_path)]
