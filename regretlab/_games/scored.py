@@ -179,8 +179,8 @@ class ScoredGame(Game, kw_only=True):
 
     def no_score(self) -> Score:
         zero, dtype = jnp.zeros(()), self.oracle_dtype
-        if dtype != self.dtype and self._has_sleepers():  # they are charged the learner's loss
-            dtype = "float64" if dtype == "float64" else self.dtype
+        if dtype not in ("float64", self.dtype) and self._has_sleepers():
+            dtype = self.dtype  # they are charged the learner's loss
         return Score(
             loss=zero,
             oracle=empty_table(self.experts, max(self.budgets), dtype),

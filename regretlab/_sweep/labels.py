@@ -190,7 +190,7 @@ def _used(sweep: Sweep) -> dict[str, xr.Variable]:
             for position, axis in enumerate(sweep.axes)
             if axis.path[: len(slot.path)] != slot.path
             and axis.name != "rounds"
-            and (values.shape[position] == 1 or np.all(values == values.take([0], position)))
+            and (values.shape[position] == 1 or _is_flat(values, position))
         ]
         if not isinstance(getattr(slot.owner, slot.path[-1]), Decay):
             unused.append("t")
@@ -202,8 +202,12 @@ def _budget_used(sweep: Sweep) -> xr.Variable:
     """A regime's own budget differs between panels if its switches are swept."""
     parts = [np.full((1,) * len(sweep.axes), panel.budgets[0]) for panel in sweep.panels]
     values, dims = _joined(sweep, parts), [axis.name for axis in sweep.axes]
-    same = [dim for axis, dim in enumerate(dims) if np.all(values == values.take([0], axis))]
+    same = [dim for axis, dim in enumerate(dims) if _is_flat(values, axis)]
     return xr.Variable(dims, values).isel(dict.fromkeys(same, 0))
+
+
+def _is_flat(values: np.ndarray, axis: int) -> bool:
+    return bool(np.all(values == values.take([0], axis)))
 
 
 def _joined(sweep: Sweep, parts: Sequence[np.ndarray]) -> np.ndarray:
