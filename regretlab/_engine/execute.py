@@ -23,6 +23,7 @@ from regretlab._engine.xla.layout import cpu_layout
 
 _TRIAL_SECONDS, _FIRST_TRIAL_ROUNDS = 0.25, 16
 _MOST_AHEAD, _MOST_WAITING = 64, 3
+_LARGE_PAGE = 2**18  # in numbers of float64
 
 
 class Capacity(NamedTuple):
@@ -76,9 +77,17 @@ def blank_arrays(
     return {
         name: np.moveaxis(np.empty((*cells, checkpoints, *own.shape, seeds)), -1, len(cells))
         if seeds_last
-        else np.empty((*grid, checkpoints, *own.shape))
+        else _on_large_pages((*grid, checkpoints, *own.shape))
         for name, own in variables.items()
     }
+
+
+def _on_large_pages(shape: Shape) -> np.ndarray:
+    """Linux gives only whole large pages. Small ones cost several times as much to touch first."""
+    if (size := math.prod(shape)) < _LARGE_PAGE:
+        return np.empty(shape)
+    raw = np.empty(size + _LARGE_PAGE)
+    return raw[-raw.ctypes.data // 8 % _LARGE_PAGE :][:size].reshape(shape)
 
 
 def compile_ahead(batches: Sequence[Batch], seeds: int, devices: Sequence[Any]) -> None:

@@ -108,9 +108,8 @@ def _stored(port: Port, values: np.ndarray, lanes: Shape) -> np.ndarray:
 
 def _filled(port: Port, values: np.ndarray) -> np.ndarray:
     memory = aligned_memory(port.slot.region, record_bytes(port.slot.region))
-    memory.view(port.slot.dtype)[: values.size].reshape(values.shape)[...] = _stored(
-        port, values, ()
-    )
+    entries = memory[0].view(port.slot.dtype)[: values.size]
+    entries.reshape(values.shape)[...] = _stored(port, values, ())
     return memory
 
 
@@ -130,11 +129,12 @@ class NativePlayer:
         for region in self.storage.regions.values():
             size, records = record_bytes(region), math.prod(self.storage.counts(region, lengths))
             stride = size * (plan.block if region.repeats == "rounds" else 1)
-            records *= plan.checkpoints_per_call if region.repeats == "checkpoints" else 1
+            copies = plan.checkpoints_per_call if region.repeats == "checkpoints" else 1
             if region not in self.memory:
-                self.memory[region] = aligned_memory(region, records * stride)
-            address = self.memory[region].ctypes.data
-            self.words[FIRST_REGION + 3 * region.number :][:3] = address, stride, size
+                self.memory[region] = aligned_memory(region, records * stride, copies)
+            memory = self.memory[region]
+            step = size if region.repeats == "rounds" else memory.strides[0]
+            self.words[FIRST_REGION + 3 * region.number :][:3] = memory.ctypes.data, stride, step
 
     def play(self, box: Box, calls: Iterable[np.ndarray]) -> Iterator[Arrays]:
         plan, shape, t = self.plan, shape_of(box), 0
@@ -195,7 +195,7 @@ class NativePlayer:
         """[repeats, *lanes, *own], with the vector's lanes as an axis after their own."""
         slot, lengths = port.slot, shapes.lengths_of(self.plan.groups, shape)
         counts, size = self.storage.counts(slot.region, lengths), record_bytes(slot.region)
-        records = self.memory[slot.region][: repeats * math.prod(counts) * size].view(slot.dtype)
+        records = self.memory[slot.region][:repeats, : math.prod(counts) * size].view(slot.dtype)
         entries = records.reshape(repeats, *counts, -1)[..., : math.prod(slot.shape) * slot.width]
         view = entries.reshape(repeats, *counts, *slot.shape, slot.width)
         if slot.axis is None:

@@ -81,12 +81,13 @@ def sizes(
         count = math.prod(-(-length // step) for length, step in zip(grid, tile, strict=True))
         work, measured = math.prod(tile) * updates, min(checkpoints, _FEWEST_CHECKPOINTS)
         thinnest = [1 if other == axis else length for other, length in enumerate(tile)]
-        avoidable = held(tile, "rounds") - held(thinnest, "rounds")  # half a vector saves nothing
-        passed = _SHORTEST_BLOCK * avoidable / _SECOND_CACHE
+        state, data = (held(tile, kind) - held(thinnest, kind) for kind in ("", "rounds"))
+        passed = _SHORTEST_BLOCK * data  # of what a cut can save: half a vector saves nothing
         size = (held(tile, "") + measured * held(tile, "checkpoints")) / _TILE_BYTES
-        size = max(size, passed if axis == seeds else passed / 8)
+        size = max(size, (state + passed if axis == seeds else passed / 8) / _SECOND_CACHE)
         turns = workers * -(-count // workers) * math.prod(tile)
-        uneven = math.prod(grid) < 0.85 * turns and work > _UPDATES_WORTH_A_THREAD
+        busy = 0.98 if work > _UPDATES_WORTH_A_TILE and axis == seeds else 0.85
+        uneven = math.prod(grid) < busy * turns and work > _UPDATES_WORTH_A_THREAD
         return uneven or size > (1 if work > _UPDATES_WORTH_A_TILE else 4)
 
     units, tile, seeds = [1] * len(grid), list(grid), len(grid) - 1

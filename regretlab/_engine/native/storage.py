@@ -101,8 +101,12 @@ def record_bytes(region: Region) -> int:
     return region.size + -region.size % min(ALIGNMENT, 1 << max(0, region.size - 1).bit_length())
 
 
-def aligned_memory(region: Region, size: int) -> np.ndarray:
-    """With room after it, into which a last vector may read. The kernel never reads an output."""
-    allocate = np.empty if region.repeats == "checkpoints" else np.zeros
-    raw = allocate(size + ALIGNMENT + 8 * WIDEST, np.uint8)
-    return raw[-raw.ctypes.data % ALIGNMENT :][:size]
+def aligned_memory(region: Region, size: int, copies: int = 1) -> np.ndarray:
+    """[copies, bytes], with room after it into which a last vector may read.
+
+    Copies lie an odd number of cache lines apart, or the host's reads across them evict each other.
+    """
+    step = size if size < ALIGNMENT else (-(-size // ALIGNMENT) | 1) * ALIGNMENT
+    allocate = np.empty if region.repeats == "checkpoints" else np.zeros  # it reads no output
+    raw = allocate(copies * step + ALIGNMENT + 8 * WIDEST, np.uint8)
+    return raw[-raw.ctypes.data % ALIGNMENT :][: copies * step].reshape(copies, step)
