@@ -1,13 +1,14 @@
 """Hedge without a horizon, by the doubling trick."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regretlab import Forecaster, Setting, field
+from regretlab import FastForm, Forecaster, Setting, field
 from regretlab._learners.forecasters.guards import LEAST_SCALE, MOST_SCALE
 from regretlab._learners.forecasters.prior import require_no_switches
 from regretlab._learners.schedules import Tunable, rate_at, stretch
@@ -59,6 +60,9 @@ class DoublingHedge(Forecaster):
             both_terms = self.scale + played / epoch * setting.width**2 / self.scale
             total = total + (played > 0) * both_terms * np.sqrt(epoch * np.log(setting.experts) / 8)
         return total
+
+    def fast_forms(self, setting: Setting) -> Iterator[FastForm]:
+        yield FastForm(self, "float64", checked=False)  # it normalises its weights
 
     def _scores(self, state: DoublingState) -> jax.Array:
         unit_rate = jnp.sqrt(8 * math.log(len(state.lag)) / state.epoch.astype(state.lag.dtype))

@@ -1,12 +1,13 @@
 """Follow the leader while that works, and AdaHedge while it does not."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regretlab import Forecaster, Setting
+from regretlab import FastForm, Forecaster, Setting
 from regretlab._learners.forecasters.adahedge import after_round, hedge_weights, log_scores
 from regretlab._learners.forecasters.guards import zero_below
 from regretlab._learners.forecasters.prior import require_no_switches
@@ -62,6 +63,9 @@ class FlipFlop(Forecaster):
         log_experts = np.log(setting.experts)
         constant = 35.53 * log_experts + 7.78 * np.sqrt(log_experts) + 7.54
         return setting.width * (2.82 * np.sqrt(t * log_experts) + constant)
+
+    def fast_forms(self, setting: Setting) -> Iterator[FastForm]:
+        yield FastForm(self, "float64", checked=False)  # it normalises its weights
 
     def awake_state(self, state: FlipFlopState, awake: jax.Array) -> FlipFlopState:
         lag = jnp.maximum(state.lag - jnp.where(awake, state.lag, jnp.inf).min(), 0)

@@ -1,10 +1,12 @@
 """Follow the leader."""
 
+from collections.abc import Iterator
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regretlab import Forecaster, NoBound, Setting
+from regretlab import FastForm, Forecaster, NoBound, Setting
 from regretlab._maths.value import Numeric
 from regretlab._maths.weights import above_least, normalised
 
@@ -27,6 +29,9 @@ class FollowTheLeader(Forecaster):
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         raise NoBound("follow the leader can have linear regret")
+
+    def fast_forms(self, setting: Setting) -> Iterator[FastForm]:
+        yield FastForm(self, "float64", checked=False)  # it normalises its weights
 
     def awake_state(self, state: jax.Array, awake: jax.Array) -> jax.Array:
         return above_least(jnp.where(awake, state, jnp.inf))

@@ -1,12 +1,13 @@
 """Polynomial weights with a rate for each expert."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regretlab import NoBound, Setting, Tuned, field
+from regretlab import FastForm, NoBound, Setting, Tuned, field
 from regretlab._learners.forecasters.guards import (
     LEAST_SCALE,
     MOST_SCALE,
@@ -56,6 +57,9 @@ class MLPoly(RegretBased):
         if self.scale is None:
             raise NoBound("MLPoly's bound is for a fixed scale, such as scale=Tuned()")
         return self._scaled_bound(self.scale, setting, t)
+
+    def fast_forms(self, setting: Setting) -> Iterator[FastForm]:
+        yield FastForm(self, "float64", checked=False)  # it normalises its weights
 
     def _add(self, state: MLPolyState, regrets: jax.Array) -> MLPolyState:
         squares = regrets**2

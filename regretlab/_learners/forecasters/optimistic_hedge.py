@@ -1,12 +1,13 @@
 """Hedge that expects the last round to repeat."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regretlab import Forecaster, Setting, field, theory
+from regretlab import FastForm, Forecaster, Setting, field, theory
 from regretlab._learners.forecasters.prior import require_no_switches
 from regretlab._learners.schedules import Tunable, rate_at
 from regretlab._maths.value import Numeric
@@ -57,6 +58,9 @@ class OptimisticHedge(Forecaster):
         require_no_switches(self, setting)
         spans = _spans(setting, t)
         return theory.hoeffding_bound(np.log(setting.experts), self.beta, spans, setting.width)
+
+    def fast_forms(self, setting: Setting) -> Iterator[FastForm]:
+        yield FastForm(self, "float64", checked=False)  # it normalises its weights
 
     def _scores(self, state: OptimisticState) -> jax.Array:
         return -penalty(rate_at(self.beta, 1), state.guess)
