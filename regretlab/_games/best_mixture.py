@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import nnls
+import scipy  # which loads `optimize` on first use
 from scipy.special import xlog1py, xlogy
 
 from regretlab._core.errors import InputError
@@ -112,7 +112,12 @@ def _nearest_to_zero(errors: np.ndarray) -> np.ndarray:
         return (lengths == 0) / np.count_nonzero(lengths == 0)
     scales = lengths.min() / lengths
     target = np.append(np.zeros(len(root)), 1)
-    found = scales * nnls(np.vstack([root / lengths, scales]), target, maxiter=50 * len(scales))[0]
+    found = (
+        scales
+        * scipy.optimize.nnls(
+            np.vstack([root / lengths, scales]), target, maxiter=50 * len(scales)
+        )[0]
+    )
     return found / found.sum()
 
 

@@ -1,4 +1,4 @@
-"""Rounds whose states the kernel writes early, or whose sums it carries to the next round."""
+"""Rounds whose states the kernel writes early, whose sums it carries on, or whose work it skips."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -40,6 +40,14 @@ def seldom_renewed(state, operands, t):
     return state, state
 
 
+def growing_front(state, operands, t):
+    """No entry, some, or all need the function, which gives whole numbers here."""
+    born = jnp.arange(len(state)) < (t - 1) ** 2 * len(state) // 25
+    signs = jnp.sign(state * operands[1] % 3 - 1)
+    state = (state + jnp.where(born, 7 * signs + t, 1) + operands[1].sum()) % 101
+    return state, (state, jnp.where(born, jnp.sign(state - 50), 2).sum())
+
+
 @pytest.mark.parametrize(
     ("arrangement", "length"), [("cells and seeds", 137), ("one run", 37), ("one run", 1000)]
 )
@@ -49,6 +57,7 @@ def seldom_renewed(state, operands, t):
         (totals_of_states, first_totals),
         (updated_beside_a_sum, first_beside),
         (seldom_renewed, lambda operands: operands[0]),
+        (growing_front, lambda operands: operands[0]),
     ],
 )
 def test_the_order_of_work_changes_no_number(program, arrangement, length):

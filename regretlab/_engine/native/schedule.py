@@ -5,11 +5,11 @@ cells, and exp(−βℓ) once for all α. Within a stage, tables over the same i
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from regretlab._engine.native.functions import FUNCTIONS
-from regretlab._engine.native.graph import TRUE, Node, Place, load, node, table, walk
+from regretlab._engine.native.graph import LANES, TRUE, Node, Place, load, node, table, walk
 from regretlab._engine.native.instructions import C_LIBRARY
 
 Update = tuple[Node, Node]  # a state, an output or a table, and its formula
@@ -150,7 +150,7 @@ def _loop(x: Node) -> Loop:
     return Loop(start, step, load(states[-1]))
 
 
-def varying(formulas: Iterable[Node], known: Mapping[Node, Node]) -> list[Node]:
+def varying(formulas: Iterable[Node], known: Container[Node]) -> list[Node]:
     """What a nest works out or reads, down to the scalars, which are found ahead of it."""
     return list(walk(formulas, lambda x: x.free and x not in known))
 
@@ -168,6 +168,19 @@ def branch_taken(nest: Nest) -> Node | None:
             if guarded == [True, False]:
                 return x.args[0]
     return None
+
+
+def worth_branching(nest: Nest) -> set[Node]:
+    """Choices that every run makes alike, and whose "yes" alone needs a function."""
+    formulas = [formula for _, formula in nest.fills]
+    work = [x for x in varying(formulas, nest.reread) if x.free and x not in nest.reread]
+    choices = {x for x in work if x.kind == "select" and not x.args[0].mask & LANES}
+    formulas += [arg for x in choices for arg in x.args[::2]]
+    always, costly = set(varying(formulas, {*choices, *nest.reread})), set[Node]()
+    for x in work:
+        if (x.kind in FUNCTIONS and x not in always) or not costly.isdisjoint(x.args):
+            costly.add(x)
+    return {x for x in choices if x.args[1] in costly}
 
 
 def _in_place(updates: list[Update]) -> dict[tuple[Node, ...], list[Update]]:

@@ -172,5 +172,5 @@ class _Linear(_OnSchedule):
         losses = feedback.losses if view.loss is None else view.loss(view.advice, feedback.outcome)
         born = jnp.arange(len(losses)) < self._living(len(losses), state.t)
         losses = jnp.where(born, losses, jnp.inf)
-        factors = jnp.exp(-self.beta * (losses - losses.min()))
+        factors = jnp.where(born, jnp.exp(-self.beta * (losses - losses.min())), 0)
         return GrowingState(self.play(state, view) * factors, state.t + 1)
