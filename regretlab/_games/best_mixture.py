@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 import scipy  # which loads `optimize` on first use
+from numpy.typing import ArrayLike
 from scipy.special import xlog1py, xlogy
 
 from regretlab._core.errors import InputError
