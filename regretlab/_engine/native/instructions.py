@@ -141,6 +141,14 @@ class Builder:
         first = self.emit(f"insertelement {wide.type} poison, {x}, i32 0", wide)
         return self.shuffled(first, [0] * width)
 
+    def consecutive(self, first: Value, width: int) -> Value:
+        steps = ", ".join(str(literal(lane, first.dtype)) for lane in range(width))
+        return (
+            self.apply("add", first, Value(f"<{steps}>", first.dtype, width))
+            if width > 1
+            else first
+        )
+
     def cast(self, how: str, x: Value, dtype: Any) -> Value:
         to = type_of(np.dtype(dtype), x.width)
         return (

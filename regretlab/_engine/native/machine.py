@@ -7,7 +7,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from regretlab._engine.cache import remembered
-from regretlab._engine.native.emit import SIGNATURE, Function
+from regretlab._engine.native.addresses import SIGNATURE
+from regretlab._engine.native.emit import Function
 from regretlab._engine.native.graph import Unsupported
 
 # Round `t` is next. Plays up to each of the stops, a block at a time, and measures there.

@@ -13,7 +13,7 @@ import numpy as np
 
 from regretlab._engine.batches import Arrays, Batch, Box, Shape, shape_of, whole
 from regretlab._engine.native import shapes
-from regretlab._engine.native.emit import FIRST_REGION
+from regretlab._engine.native.addresses import FIRST_REGION
 from regretlab._engine.native.graph import BOOL, Unsupported, extent, indices
 from regretlab._engine.native.kernel import Formulas, Kernel, Port, Window, formulas, kernel
 from regretlab._engine.native.machine import loaded, this_processor
