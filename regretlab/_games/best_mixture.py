@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy  # which loads `optimize` on first use
 from numpy.typing import ArrayLike
+from scipy.optimize import nnls
 from scipy.special import xlog1py, xlogy
 
 from regretlab._core.errors import InputError
@@ -112,12 +112,7 @@ def _nearest_to_zero(errors: np.ndarray) -> np.ndarray:
         return (lengths == 0) / np.count_nonzero(lengths == 0)
     scales = lengths.min() / lengths
     target = np.append(np.zeros(len(root)), 1)
-    found = (
-        scales
-        * scipy.optimize.nnls(
-            np.vstack([root / lengths, scales]), target, maxiter=50 * len(scales)
-        )[0]
-    )
+    found = scales * nnls(np.vstack([root / lengths, scales]), target, maxiter=50 * len(scales))[0]
     return found / found.sum()
 
 
