@@ -26,6 +26,7 @@ from regretlab._engine.batches import whole
 from regretlab._engine.native import machine, player
 from regretlab._engine.native.emit import Function
 from regretlab._engine.native.machine import Processor
+from regretlab._sweep.sweep import plan_sweep
 
 X = np.arange(1.0, 6, dtype=np.float32)
 PROCESSORS = {
@@ -210,6 +211,16 @@ def test_a_blend_of_short_words_at_the_start_does_not_abort_llvm(name):
     ]
     module, target = machine.optimised(machine.module_text(functions, processor), processor)
     assert target.emit_object(module)
+
+
+@pytest.mark.parametrize("seeds", [17, 33, 4096])
+def test_tiles_keep_two_cores_busy_without_emptying_their_vectors(seeds):
+    share = rl.FixedShare(np.geomspace(0.05, 2, 32), 0.01)
+    ((batch,),) = plan_sweep(share, rl.Switching(16, 4), rounds=30_000).batches
+    batch = batch.within(whole((32,)), np.arange(seeds))
+    cells, own = player.native_plan(batch, batch.grid, workers=2).tile
+    assert cells == 32
+    assert 8 <= own <= -(-seeds // 2)
 
 
 @pytest.mark.parametrize("size", [16, 64])

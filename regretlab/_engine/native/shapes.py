@@ -84,10 +84,11 @@ def sizes(
         state, data = (held(tile, kind) - held(thinnest, kind) for kind in ("", "rounds"))
         passed = _SHORTEST_BLOCK * data  # of what a cut can save: half a vector saves nothing
         size = (held(tile, "") + measured * held(tile, "checkpoints")) / _TILE_BYTES
-        size = max(size, (state + passed if axis == seeds else passed / 8) / _SECOND_CACHE)
+        if axis == seeds and units[axis] > 1:  # this cut loses nothing, so aim at half the cache
+            passed = 2 * (passed + state)
+        size = max(size, passed / _SECOND_CACHE / (1 if axis == seeds else 8))
         turns = workers * -(-count // workers) * math.prod(tile)
-        busy = 0.98 if work > _UPDATES_WORTH_A_TILE and axis == seeds else 0.85
-        uneven = math.prod(grid) < busy * turns and work > _UPDATES_WORTH_A_THREAD
+        uneven = math.prod(grid) < 0.85 * turns and work > _UPDATES_WORTH_A_THREAD
         return uneven or size > (1 if work > _UPDATES_WORTH_A_TILE else 4)
 
     units, tile, seeds = [1] * len(grid), list(grid), len(grid) - 1

@@ -149,7 +149,7 @@ def _play_until(loop: Loop, game: Game, progress: Progress, end: jax.Array) -> P
                 lambda x: lax.dynamic_index_in_dim(x, index, lanes.axis(0), keepdims=False), block
             )
             carry = _like(carry, lanes.map(_play, game, carry, data, lanes.shared(t + index)))
-            return _written_last(lanes, carry) if loop.one_kernel else carry
+            return _written_last(lanes, carry) if loop.one_kernel and lanes.rank else carry
 
         t = progress.t
         carry = lax.fori_loop(0, count, play_round, progress.carry, unroll=unroll)
@@ -219,7 +219,7 @@ def _written_last(lanes: Lanes, carry: Any) -> Any:
     """Make the largest leaf wait for the running totals, so that XLA can update it in place.
 
     XLA copies a buffer each round unless all that reads it is ordered before its update. `x < x`
-    gives that order, and LLVM then folds it away.
+    gives that order, and LLVM then folds it away. A lone run is quicker with the copy.
     """
     leaves, structure = jax.tree.flatten(carry)
     index = max(range(len(leaves)), key=lambda i: leaves[i].size)
