@@ -155,6 +155,15 @@ def varying(formulas: Iterable[Node], known: Container[Node]) -> list[Node]:
     return list(walk(formulas, lambda x: x.free and x not in known))
 
 
+def read_outside(nest: Nest, depth: int) -> list[Node]:
+    """The loads that this loop can make for those within it. A function needs all the registers."""
+    index, outer = nest.loops[depth], {*nest.loops[: depth + 1]} - {nest.loops[-1]}
+    work = varying((formula for _, formula in nest.fills), nest.reread) if index in outer else []
+    if any(x.kind in FUNCTIONS and x.free for x in work):
+        return []
+    return [x for x in work if x.kind == "load" and index in x.free and x.free <= outer]
+
+
 def branch_taken(nest: Nest) -> Node | None:
     """A condition without which the nest has no use for a `cond`'s results, if there is one."""
     for x in varying((formula for _, formula in nest.fills), nest.reread):

@@ -22,6 +22,7 @@ _NO_LIBRARY_FUSION = ("xla_cpu_experimental_ynn_fusion_type", "")
 _WIDEST_VECTORS = ("xla_cpu_prefer_vector_width", 512)
 # Code that runs once a checkpoint or less compiles in half the time without the newer emitters.
 _QUICK_COMPILE = ("xla_cpu_use_fusion_emitters", False)
+_CHEAP_TO_COPY = 128  # entries
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ def _play_until(loop: Loop, game: Game, progress: Progress, end: jax.Array) -> P
                 lambda x: lax.dynamic_index_in_dim(x, index, lanes.axis(0), keepdims=False), block
             )
             carry = _like(carry, lanes.map(_play, game, carry, data, lanes.shared(t + index)))
-            return _written_last(lanes, carry) if loop.one_kernel and lanes.rank else carry
+            return _written_last(lanes, carry) if loop.one_kernel else carry
 
         t = progress.t
         carry = lax.fori_loop(0, count, play_round, progress.carry, unroll=unroll)
@@ -219,11 +220,12 @@ def _written_last(lanes: Lanes, carry: Any) -> Any:
     """Make the largest leaf wait for the running totals, so that XLA can update it in place.
 
     XLA copies a buffer each round unless all that reads it is ordered before its update. `x < x`
-    gives that order, and LLVM then folds it away. A lone run is quicker with the copy.
+    gives that order, and LLVM then folds it away.
     """
     leaves, structure = jax.tree.flatten(carry)
     index = max(range(len(leaves)), key=lambda i: leaves[i].size)
-    largest = leaves[index]
+    if (largest := leaves[index]).size <= _CHEAP_TO_COPY:
+        return carry
     own, lane_shape = lanes.split(largest.shape)
     for leaf in leaves:
         if own and lanes.split(leaf.shape) == ((), lane_shape) and leaf.dtype == jnp.float64:
