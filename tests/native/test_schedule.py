@@ -40,6 +40,14 @@ def seldom_renewed(state, operands, t):
     return state, state
 
 
+def scored_and_renewed(state, operands, t):
+    """The score waits for the loop that renews `x`, and must still read the earlier one."""
+    x, score = state
+    later = lax.cond(t % 3 == 0, lambda: operands[0] * t % 53, lambda: x * operands[1] % 101)
+    state = later, score + (x * operands[1]).sum() + x.sum()
+    return state, state
+
+
 def growing_front(state, operands, t):
     """No entry, some, or all need the function, which gives whole numbers here."""
     born = jnp.arange(len(state)) < (t - 1) ** 2 * len(state) // 25
@@ -49,7 +57,8 @@ def growing_front(state, operands, t):
 
 
 @pytest.mark.parametrize(
-    ("arrangement", "length"), [("cells and seeds", 137), ("one run", 37), ("one run", 1000)]
+    ("arrangement", "length"),
+    [("cells and seeds", 137), ("one run", 5), ("one run", 37), ("one run", 1000)],
 )
 @pytest.mark.parametrize(
     "program",
@@ -57,6 +66,7 @@ def growing_front(state, operands, t):
         (totals_of_states, first_totals),
         (updated_beside_a_sum, first_beside),
         (seldom_renewed, lambda operands: operands[0]),
+        (scored_and_renewed, lambda operands: (operands[0], jnp.int64(0))),
         (growing_front, lambda operands: operands[0]),
     ],
 )

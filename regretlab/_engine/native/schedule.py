@@ -6,7 +6,7 @@ cells, and exp(−βℓ) once for all α. Within a stage, tables over the same i
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from regretlab._engine.native.functions import FUNCTIONS
 from regretlab._engine.native.graph import LANES, TRUE, Node, Place, load, node, table, walk
@@ -15,7 +15,6 @@ from regretlab._engine.native.instructions import C_LIBRARY
 Update = tuple[Node, Node]  # a state, an output or a table, and its formula
 
 _COSTLY = {*FUNCTIONS, *C_LIBRARY, "div", "rem", "sqrt"}
-_MOST_TOTALS = 2  # in one loop, so that they stay in registers
 _MOST_REPEATED = 3  # operations that a later loop does again rather than read their result
 
 
@@ -103,7 +102,9 @@ def _is_direct(x: Node) -> bool:
     return not x.args
 
 
-def body(mask: int, updates: Sequence[Update], roots: Iterable[Node] = ()) -> Body:
+def body(
+    mask: int, updates: Sequence[Update], most_totals: int, roots: Iterable[Node] = ()
+) -> Body:
     """The stage's updates, and its tables among those that `roots` or the updates lead to."""
     groups = _in_place([(target, x) for target, x in updates if x is not load(target)])
     formulas = [*roots, *(x for fills in groups.values() for _, x in fills)]
@@ -115,12 +116,12 @@ def body(mask: int, updates: Sequence[Update], roots: Iterable[Node] = ()) -> Bo
             guarded = x.kind == "table" and x.args[1] is not TRUE  # nothing can rely on its work
             tables[level[x], guarded, x if x.kind == "loop" else _loops_of(x)].append(x)
     steps: list[Nest | Loop] = []
-    for (_, _, key), members in sorted(tables.items(), key=lambda item: item[0][:2]):
+    for key, members in _in_turn(tables, most_totals):
         if isinstance(key, Node):
-            steps.append(_loop(key))
+            steps.append(_loop(key, most_totals))
             continue
         totals = [x for x in members if x.detail.combine]
-        parts = -(-len(totals) // _MOST_TOTALS)
+        parts = -(-len(totals) // most_totals)
         for part in range(max(1, parts)):
             chosen = totals[part :: parts or 1] + [
                 x for x in members if not (part or x.detail.combine)
@@ -133,6 +134,19 @@ def body(mask: int, updates: Sequence[Update], roots: Iterable[Node] = ()) -> Bo
     return Body(steps, last)
 
 
+def _in_turn(tables: Mapping[Any, list[Node]], most_totals: int) -> list[tuple[Any, list[Node]]]:
+    """By level. Tables that no other reads wait for the last loop, if it is theirs and has room."""
+    turns = [(key[2], tables[key]) for key in sorted(tables, key=lambda key: key[:2])]
+    read = set(walk(arg for members in tables.values() for x in members for arg in x.args))
+    for key, members in turns[:-1]:
+        last_key, last = turns[-1]
+        free = key == last_key and read.isdisjoint(members)
+        if free and sum(bool(x.detail.combine) for x in (*last, *members)) <= most_totals:
+            last += members
+            members.clear()
+    return [turn for turn in turns if turn[1]]
+
+
 def _loops_of(x: Node) -> tuple[tuple[Node, ...], Node, bool]:
     kept, _, over = x.detail
     return (*(i for i in kept if i not in over), *over), x.args[1], is_running(x)
@@ -142,11 +156,11 @@ def is_running(target: Node) -> bool:
     return target.kind == "table" and not set(target.detail.over).isdisjoint(target.detail.kept)
 
 
-def _loop(x: Node) -> Loop:
+def _loop(x: Node, most_totals: int) -> Loop:
     states, count = x.detail, len(x.detail)
     firsts = zip(states, x.args, strict=False)
     start = Body([], [Nest(s.detail.kept, TRUE, [(s, v)], {}, []) for s, v in firsts])
-    step = body(states[0].mask, list(zip(states, x.args[count:], strict=True)))
+    step = body(states[0].mask, list(zip(states, x.args[count:], strict=True)), most_totals)
     return Loop(start, step, load(states[-1]))
 
 
