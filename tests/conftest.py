@@ -40,6 +40,10 @@ def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=left)
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # or a worker collects for so long that xdist interrupts it
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("own_choice") and item.config.getoption("--backend") == "xla":
         pytest.skip("it needs the back end that auto would choose")
