@@ -56,6 +56,14 @@ def growing_front(state, operands, t):
     return state, (state, jnp.where(born, jnp.sign(state - 50), 2).sum())
 
 
+def moving_windows(state, operands, t):
+    """Each start is worked out in an earlier stage than the one that reads from there."""
+    starts = t, t + operands[0][0] % 3, t + operands[1][0] % 3
+    windows = [lax.dynamic_slice(state, [start], [3]) for start in starts]
+    state = (state * operands[1] + sum(windows).sum()) % 101
+    return state, (state, windows)
+
+
 @pytest.mark.parametrize(
     ("arrangement", "length"),
     [("cells and seeds", 137), ("one run", 5), ("one run", 37), ("one run", 1000)],
@@ -67,6 +75,7 @@ def growing_front(state, operands, t):
         (updated_beside_a_sum, first_beside),
         (seldom_renewed, lambda operands: operands[0]),
         (scored_and_renewed, lambda operands: (operands[0], jnp.int64(0))),
+        (moving_windows, lambda operands: operands[0]),
         (growing_front, lambda operands: operands[0]),
     ],
 )

@@ -102,6 +102,24 @@ def _is_direct(x: Node) -> bool:
     return not x.args
 
 
+def passed_on(updates: Sequence[Update]) -> set[Node]:
+    """The tables that a stage with other lanes reads, if only to find a position."""
+
+    def is_staged(x: Node) -> bool:
+        return x.kind in ("table", "loop")
+
+    staged = filter(is_staged, walk(formula for _, formula in updates))
+    formulas = defaultdict(list)
+    for target, formula in [*updates, *((x, arg) for x in staged for arg in x.args)]:
+        formulas[target.mask & LANES].append(formula)
+    return {
+        x
+        for lanes, own in formulas.items()
+        for x in walk(own, lambda each: not is_staged(each))
+        if x.kind == "table" and x.mask & LANES != lanes
+    }
+
+
 def body(
     mask: int, updates: Sequence[Update], most_totals: int, roots: Iterable[Node] = ()
 ) -> Body:
