@@ -29,7 +29,7 @@ TARGETS |= {"a user's fixed share": 1.3, "Exp3": 1.5, "UCB1": 1.5}
 LEAGUE = ["AdaHedge", "AdaNormalHedge", "BOA", "DoublingHedge", "FixedShare", "FlipFlop"]
 LEAGUE += ["FollowTheLeader", "Hedge", "LearnAlpha", "MLPoly", "OnlineGradient", "OptimisticHedge"]
 LEAGUE += ["PastPosteriors", "Squint", "VariableShare"]
-_FEWEST_TURNS, _MOST_TURNS, _SECONDS_FOR_A_JOB = 2, 12, 4
+_FEWEST_TURNS, _MOST_TURNS, _SECONDS_FOR_A_JOB = 2, 30, 4
 _COPIED = ("_learners", "_maths")
 
 
