@@ -236,3 +236,19 @@ def test_vectors_of_other_sizes_give_the_same_bits(size, grid, monkeypatch):
     expected = run()
     monkeypatch.setattr(Processor, "vector_bytes", size)
     assert_same(run(), expected)
+
+
+@pytest.mark.parametrize("forecaster", [rl.Hedge([0.1, 1, 2]), rl.OnlineGradient(), rl.Exp3()])
+@pytest.mark.parametrize("seeds", [1, 19])
+def test_what_an_earlier_call_left_in_memory_changes_nothing(forecaster, seeds):
+    def run():
+        return rl.simulate(forecaster, rl.Switching(5, 2), rounds=70, seeds=seeds, backend="native")
+
+    player._spare.clear()
+    first = run()
+    kept, (left,) = first.copy(deep=True), player._spare
+    for memory in left.memory.values():
+        memory[...] = np.random.default_rng(0).integers(256, size=memory.shape)
+    assert run().identical(kept)
+    assert first.identical(kept)
+    assert player._spare[0] is left

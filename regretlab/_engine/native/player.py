@@ -2,11 +2,13 @@
 
 import math
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -22,6 +24,7 @@ from regretlab._engine.traces import Steps, steps_of, survey
 from regretlab._engine.xla.player import XlaPlayer, data_layout
 
 _MOST_WASTE, _LEAST_SHARING, _LEAST_WINDOW = 4096, 128, 32
+_MOST_SPARES, _MOST_SPARE_BYTES = 8, 2**23
 _ONE_COMPILER = threading.Lock()  # threads that need the same kernel wait for it
 _LLVM = ThreadPoolExecutor(1)  # it works without Python's lock, while the next kernel is written
 
@@ -113,6 +116,24 @@ def _filled(port: Port, values: np.ndarray) -> np.ndarray:
     return memory
 
 
+class _Buffers(NamedTuple):
+    made_for: tuple[Any, ...]
+    memory: dict[Region, np.ndarray]
+    views: dict[tuple[Shape, int], Arrays]  # of the outputs, where none is a copy
+
+
+_spare = deque[_Buffers](maxlen=_MOST_SPARES)
+
+
+def _buffers(plan: NativePlan) -> _Buffers:
+    """An earlier player's if they fit, as new pages are slow to touch for the first time."""
+    wanted = plan.kernel.storage, plan.groups, plan.tile, plan.block, plan.checkpoints_per_call
+    with suppress(IndexError):
+        if (found := _spare.pop()).made_for == wanted:
+            return found
+    return _Buffers(wanted, {}, {})
+
+
 class NativePlayer:
     """Holds the memory of one thread, which serves tile after tile."""
 
@@ -122,8 +143,8 @@ class NativePlayer:
             axes = [axis for each in axes_of(plan.window.lanes) for axis in plan.groups[each]]
             tile = tuple(n if axis in axes else 1 for axis, n in enumerate(plan.tile))
             self.drawer = XlaPlayer(plan.batch, data_layout(tile, plan.window.length), device)
-        self.memory = dict(plan.shared)
-        self.views: dict[tuple[Shape, int], Arrays] = {}  # of the outputs, where none is a copy
+        self.own = _buffers(plan)
+        self.memory, self.views = self.own.memory | plan.shared, self.own.views
         self.words = np.zeros(FIRST_REGION + 3 * len(self.storage.regions), np.int64)
         lengths = shapes.lengths_of(plan.groups, plan.tile)
         for region in self.storage.regions.values():
@@ -132,9 +153,15 @@ class NativePlayer:
             copies = plan.checkpoints_per_call if region.repeats == "checkpoints" else 1
             if region not in self.memory:
                 self.memory[region] = aligned_memory(region, records * stride, copies)
+                self.own.memory[region] = self.memory[region]
             memory = self.memory[region]
             step = size if region.repeats == "rounds" else memory.strides[0]
             self.words[FIRST_REGION + 3 * region.number :][:3] = memory.ctypes.data, stride, step
+
+    def retire(self) -> None:
+        """Leaves its memory to a later player."""
+        if sum(x.nbytes for x in self.own.memory.values()) <= _MOST_SPARE_BYTES:
+            _spare.append(self.own)
 
     def play(self, box: Box, calls: Iterable[np.ndarray]) -> Iterator[Arrays]:
         plan, shape, t = self.plan, shape_of(box), 0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from regretlab._engine.batches import Shape, even_share
@@ -65,6 +66,7 @@ def lengths_of(groups: Groups, shape: Sequence[int]) -> Shape:
     return tuple(math.prod(shape[axis] for axis in group) for group in groups)
 
 
+@lru_cache(maxsize=256)
 def sizes(
     grid: Shape, groups: Groups, storage: Storage, updates: float, checkpoints: int, workers: int
 ) -> Sizes:
