@@ -2,12 +2,16 @@
  * It has no generator, oracle or checkpoints. The weights of one vector of cells stay in L1, and a
  * round is one pass over them: it shares the last round's scores out as it reads them. */
 
+#ifdef __AVX512F__
+#define WIDTH 16
+#else
 #define WIDTH 8
+#endif
 #define VECTORS 2 /* independent chains, to hide the latency of the sums and the division */
 #define MOST_EXPERTS 64
 typedef float vector __attribute__((vector_size(4 * WIDTH), aligned(4)));
 
-/* losses [rounds, experts]; factors = exp(-beta), alphas and totals [cells], a multiple of 16. */
+/* losses [rounds, experts]; factors = exp(-beta), alphas and totals [cells], a multiple of 32. */
 void fixed_share(int rounds, int experts, int cells, const unsigned char *losses,
                  const float *factors, const float *alphas, float *totals) {
   const vector zero = {0}, one = zero + 1;
