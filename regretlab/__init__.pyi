@@ -115,6 +115,7 @@ from ._replay.replay import replay as replay
 from ._report.explore import explore as explore
 from ._store.reading import open as open
 from ._sweep.simulate import simulate as simulate
+from ._sweep.sobol import sobol as sobol
 from ._util.errors import InputError as InputError
 from ._util.errors import ResultWarning as ResultWarning
 

@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from regretlab._analysis.intervals import mean_over_seeds
+from regretlab._analysis.points import dimension_of
 from regretlab._analysis.selection import (
     cell_text,
     default_variable,
@@ -143,8 +144,19 @@ def open_dims(
 ) -> tuple[list[str], list[str]]:
     """Return the dimensions that give a choice for each value, and those that take their best."""
     dims = [dim for dim in dims_of(data, variable) if dim != "t" and dim not in along]
-    best = [d for d in dims if is_learners(data, d) and d not in named and data.sizes[d] > 1]
+    best = [dim for dim in dims if is_learners(data, dim) and data.sizes[dim] > 1]
+    best = [dim for dim in best if not _is_named(data, dim, named)]
     return [dim for dim in dims if dim not in best], best
+
+
+def _is_named(data: xr.Dataset, dim: str, named: Collection[str]) -> bool:
+    """Points are also named by lists of their parameters' values, if those tell them all apart."""
+    if dim in named:
+        return True
+    values = named if isinstance(named, Mapping) else {}
+    listed = [name for name in named if not isinstance(values.get(name), slice)]
+    columns = [data[name].values.tolist() for name in listed if dimension_of(data, name) == dim]
+    return len(set(zip(*columns, strict=True))) == data.sizes[dim]
 
 
 def last_index(coordinate: xr.DataArray) -> int:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from regretlab.theory._risk.experts import NoCurve
@@ -91,12 +90,20 @@ def filled_in(regime: Description) -> Description:
 def cell_values(data: xr.Dataset, described: Any) -> tuple[list[str], list[dict[str, Any]]]:
     """Return the dimensions that a description varies along, and its variables in each cell."""
     variables = {n: data[n].variable for n in variables_in(described) if n in data.variables}
-    varying = {dim for variable in variables.values() for dim in variable.dims}
+    varying = {dim for name, x in variables.items() for dim in x.dims if dim != entry_of(name)}
     order = dict.fromkeys([*getattr(data.get("precision"), "dims", ()), *data.dims])
     sizes = {str(dim): data.sizes[dim] for dim in order if dim in varying}
-    columns = {n: np.ravel(v.set_dims(sizes).values).tolist() for n, v in variables.items()}
+    columns = {}
+    for name, variable in variables.items():
+        own = {dim: length for dim, length in variable.sizes.items() if dim not in sizes}
+        columns[name] = variable.set_dims(sizes | own).values.reshape(-1, *own.values()).tolist()
     cells = range(math.prod(sizes.values()))
     return [*sizes], [{name: column[at] for name, column in columns.items()} for at in cells]
+
+
+def entry_of(vector: str) -> str:
+    """Return the dimension along which a swept vector's coordinate lists its entries."""
+    return f"{vector}_entry"
 
 
 @lru_cache(maxsize=256)

@@ -47,8 +47,10 @@ def _excess_range(data: xr.Dataset, regime: dict[str, Any]) -> Range | None:
     except NoCurve:
         return None
     regime = filled_in(regime)
-    if regime.get("means") is not None:
-        gap = np.ptp(regime["means"])
+    if isinstance(means := regime.get("means"), xr.Variable):  # they are swept
+        gap = means.max(means.dims[-1:]) - means.min(means.dims[-1:])
+    elif means is not None:
+        gap = np.ptp(means)
     else:
         gap = abs(regime["rest"] - regime["best"]) * (regime["experts"] > 1)
     return Range(0.0, gap, (regime["noise"] != "none") & (regime["scale"] > 0) & (gap > 0))

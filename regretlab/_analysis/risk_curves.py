@@ -10,7 +10,14 @@ import numpy as np
 import xarray as xr
 
 from regretlab._analysis.cell_theory import CellTheory
-from regretlab._analysis.description import Description, cell_values, description_of, variables_in
+from regretlab._analysis.description import (
+    Description,
+    cell_values,
+    description_of,
+    entry_of,
+    variables_in,
+)
+from regretlab._analysis.points import dimension_of
 from regretlab._analysis.results import Result
 from regretlab._analysis.selection import picked
 from regretlab._util.errors import InputError
@@ -66,7 +73,8 @@ def risk_curves(result: Result, **cell: Any) -> Any:
     found = {}
     one_value = [name for name, v in cell.items() if not isinstance(v, slice) and not np.ndim(v)]
     for leaf, data in picked(result, cell).items():
-        data = data.isel({name: 0 for name in one_value if name in data.dims})
+        dims = {dim for name in one_value if (dim := dimension_of(data, name))}
+        data = data.isel({dim: 0 for dim in dims if data.sizes[dim] == 1})
         found[str(leaf)] = curves_of(data, [*CURVES, PSEUDO_REGRET_BOUND])
     return next(iter(found.values())) if len(found) == 1 else xr.DataTree.from_dict(found)
 
@@ -121,7 +129,8 @@ def is_quick(data: xr.Dataset) -> bool:
 
 def _cell_count(data: xr.Dataset, described: Description) -> int:
     names = [name for name in variables_in(described) if name in data.variables]
-    return math.prod(data.sizes[dim] for dim in {dim for name in names for dim in data[name].dims})
+    dims = {dim for name in names for dim in data[name].dims if dim != entry_of(name)}
+    return math.prod(data.sizes[dim] for dim in dims)
 
 
 def drawn_checkpoints(data: xr.Dataset) -> dict[str, Integers]:

@@ -12,6 +12,7 @@ import xarray as xr
 
 from regretlab._analysis.choice import Chosen, choose
 from regretlab._analysis.intervals import LOG_RATIO, mean_over_seeds
+from regretlab._analysis.points import Edge, edges_at, with_parameters
 from regretlab._analysis.results import leaf_at
 from regretlab._analysis.risk_curves import (
     PSEUDO_REGRET_BOUND,
@@ -87,6 +88,11 @@ class Score:
 
     def best_cell(self, problem: dict[str, int]) -> dict[str, int]:
         return problem | {dim: int(index.isel(problem)) for dim, index in self.best.items()}
+
+    @property
+    def edges(self) -> list[Edge]:
+        """The parameters whose best value, in some problem, is at the edge of those tried."""
+        return edges_at(self.data, self.best) if self.chosen.exists.any() else []
 
     @cached_property
     def scored(self) -> xr.Dataset:
@@ -223,7 +229,8 @@ def cell_table(
 def _parameters(data: xr.Dataset, dims: list[str]) -> dict[str, xr.DataArray]:
     last = final(data)
     # A column holds one unit, so multiples of the tuned value get their own.
-    found = {f"{dim}_multiple" if "units" in data[dim].attrs else dim: data[dim] for dim in dims}
+    swept = {name: data[name] for name in with_parameters(data, dims)}
+    found = {f"{name}_multiple" if "units" in x.attrs else name: x for name, x in swept.items()}
     found |= {str(name): last[name] for name in last.data_vars if str(name).endswith("_used")}
     if "rounds" not in dims and "rounds" in data.attrs:
         found["rounds"] = xr.DataArray(data.attrs["rounds"])

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from regretlab._analysis.points import Edge, dimension_of, naming
 from regretlab._analysis.results import Leaf, Result, leaves
 from regretlab._util.errors import InputError, unknown
 
@@ -51,8 +52,8 @@ def selected(
 def picked(result: Result, cell: Mapping[str, Any]) -> dict[Leaf, xr.Dataset]:
     """Return the part of a result that the keywords name.
 
-    A keyword applies to the leaves that have such a dimension. Each dimension stays, so that the
-    values chosen can be reported.
+    A keyword applies to the leaves that have such a dimension, or such a coordinate of their
+    points. Each dimension stays, so that the values chosen can be reported.
     """
     found, wanted = leaves(result), dict(cell)
     if isinstance(wanted.get("seed"), str) and wanted["seed"] == "held_out":
@@ -61,14 +62,69 @@ def picked(result: Result, cell: Mapping[str, Any]) -> dict[Leaf, xr.Dataset]:
     for part in reversed(Leaf._fields):
         if part in wanted and not any(part in data.dims for data in found.values()):
             found = _with_labels(found, part, _listed(part, wanted.pop(part)))
-    known = {str(dim) for data in found.values() for dim in data.dims}
+    known = {name for data in found.values() for name in _pickable(data)}
     for name in wanted.keys() - known:
         raise unknown("dimension", name, known)
     for leaf, data in found.items():
         with in_regime(leaf.regime):
-            own = {n: _positions(data[n], v) for n, v in wanted.items() if n in data.dims}
-            found[leaf] = data.isel(own)
+            data = data.isel(
+                {n: _positions(data[n], v) for n, v in wanted.items() if n in data.dims}
+            )
+            found[leaf] = _among_points(
+                data, {n: v for n, v in wanted.items() if n not in data.dims}
+            )
     return found
+
+
+def _pickable(data: xr.Dataset) -> list[str]:
+    """Return the dimensions, but for those of swept vectors, and the coordinates of points."""
+    names = map(str, {*data.coords, *(dim for name in data for dim in data.variables[name].dims)})
+    return [name for name in names if dimension_of(data, name)]
+
+
+def _among_points(data: xr.Dataset, wanted: Mapping[str, Any]) -> xr.Dataset:
+    """Keep the points whose coordinates have these values, each a value, a list or a slice.
+
+    Several points may agree to the three digits that a legend prints. So all keywords first keep
+    those that are near, and only then does each keep its nearest value.
+    """
+    dims = {name: dim for name in wanted if (dim := dimension_of(data, name))}
+    whole = data
+    for name, dim in dims.items():
+        _positions(whole[name], wanted[name])  # which refuses a value that no point has
+        if not (near := _near(data[name], wanted[name])).any():
+            asked = " and ".join(f"{one} = {wanted[one]}" for one in dims if dims[one] == dim)
+            raise InputError(f"the result has no {dim} with {asked}")
+        data = data.isel({dim: near})
+    for name, dim in dims.items():
+        if not isinstance(wanted[name], slice):
+            values = data[name].values
+            left = [one for one in _listed(name, wanted[name]) if _near(data[name], one).any()]
+            nearest = values[[_position(name, values, one) for one in left]]
+            data = data.isel({dim: np.isin(values, nearest)})
+    return data
+
+
+def _near(coordinate: xr.DataArray, wanted: Any) -> np.ndarray:
+    """Return which values lie in a slice, or are within three digits of one that is wanted."""
+    values = coordinate.values
+    if isinstance(wanted, slice):
+        return _within(values, wanted)
+    near = np.zeros(len(values), bool)
+    for one in _listed(str(coordinate.name), wanted):
+        near |= values == one
+        if values.dtype.kind == "f" and isinstance(one, Real) and math.isfinite(one):
+            near |= abs(values - float(one)) <= _NEAR * abs(float(one))
+    return near
+
+
+def _within(values: np.ndarray, ends: slice) -> np.ndarray:
+    inside = np.ones(len(values), bool)
+    if ends.start is not None:
+        inside &= values >= ends.start
+    if ends.stop is not None:
+        inside &= values <= ends.stop
+    return inside
 
 
 def halves_of(data: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset] | None:
@@ -208,10 +264,17 @@ def value_text(value: Any) -> str:
 def cell_text(data: xr.Dataset, dims: Iterable[str]) -> str:
     """Such as "β = 0.5, α = 2 × tuned", for dimensions that are down to one value."""
     parts = [
-        f"{symbol(dim)} = {value_text(data[dim].item())} {data[dim].attrs.get('units', '')}"
-        for dim in dims
+        f"{symbol(name)} = {value_text(data[name].item())} {data[name].attrs.get('units', '')}"
+        for name in naming(data, dims)
+        if data[name].size == 1  # a parameter may move along another dimension too
     ]
     return ", ".join(part.strip() for part in parts)
+
+
+def edge_text(edges: Iterable[Edge]) -> str:
+    """Return words such as "at the edge of the range in β and α", or "" if there is no edge."""
+    names = dict.fromkeys(symbol(edge.parameter) for edge in edges)
+    return f"at the edge of the range in {' and '.join(names)}" if names else ""
 
 
 def check_variable(data: xr.Dataset, variable: str) -> None:
@@ -241,12 +304,7 @@ def _positions(coordinate: xr.DataArray, wanted: Any) -> list[int] | np.ndarray:
     numeric = values.dtype.kind in "iuf" and all(isinstance(end, Real) for end in ends)
     if wanted.step is not None or (ends and not numeric):
         raise InputError(f"a slice of {name} takes a least and a greatest number, not {wanted}")
-    inside = np.ones(len(values), bool)
-    if wanted.start is not None:
-        inside &= values >= wanted.start
-    if wanted.stop is not None:
-        inside &= values <= wanted.stop
-    if not inside.any():
+    if not (inside := _within(values, wanted)).any():
         raise InputError(f"no {name} lies in {wanted}. It has {_some(values)}")
     return np.flatnonzero(inside)
 

@@ -17,6 +17,7 @@ from regretlab._analysis.intervals import (
     warn_if_fragile,
     weighted,
 )
+from regretlab._analysis.points import with_parameters
 from regretlab._analysis.results import Leaf, Result
 from regretlab._analysis.samples import Sample, Weighted, check_checkpoint, sample_of
 from regretlab._analysis.selection import (
@@ -99,7 +100,7 @@ def slope(
     datasets, variable = selected(result, variable, cell)
     frames = {}
     for label, whole in datasets.items():
-        name = against or ("rounds" if "rounds" in whole.dims else "t")
+        name = against or ("rounds" if "rounds" in whole.coords and whole["rounds"].ndim else "t")
         data, dim = _points(whole, variable, name, "t" in cell)
         means, what = (
             mean_over_seeds(data, variable, level),
@@ -208,7 +209,8 @@ def tail(
         data = whole if "t" in cell else final(whole, keep=True)
         dims, table, shares = dims_of(data, variable), [], []
         for part in map(data.isel, each_index(data, dims)):
-            sample, where = sample_of(part, variable), {dim: part[dim].item() for dim in dims}
+            sample = sample_of(part, variable)
+            where = {name: part[name].item() for name in with_parameters(part, dims)}
             limits = [_bound(part, variable) if x == "bound" else x for x in thresholds]
             for row in _tail_rows(sample, probabilities, limits, level):
                 table.append(where | dict(zip(_TAIL_COLUMNS, (*row, sample.seeds), strict=True)))
@@ -260,7 +262,9 @@ def _frame(columns: xr.Dataset, dims: list[str]) -> pd.DataFrame:
     bare = columns.reset_coords(drop=True)
     if not dims:
         return pd.DataFrame({name: [array.item()] for name, array in bare.items()})
-    return bare.to_dataframe(dims).reset_index()
+    names = [name for name in with_parameters(columns, dims) if {*columns[name].dims} <= {*dims}]
+    bare = bare.assign({name: columns[name].variable for name in names if name not in dims})
+    return bare.to_dataframe(dims).reset_index()[[*names, *columns.data_vars]]
 
 
 def _joined(frames: Mapping[Leaf, pd.DataFrame], variable: str, last: list[str]) -> pd.DataFrame:

@@ -88,9 +88,11 @@ def whole(shape: Shape) -> Box:
     return tuple(slice(0, length) for length in shape)
 
 
-def shifted(box: Box, corner: Shape) -> Box:
-    sides = zip(box, corner, strict=True)
-    return tuple(slice(side.start + first, side.stop + first) for side, first in sides)
+def outer_index(sides: Sequence[np.ndarray]) -> tuple[Any, ...]:
+    """Return an index of every combination of these. Slices, if they will do, copy much faster."""
+    if all((np.diff(side) == 1).all() for side in sides):
+        return tuple(slice(side[0], side[-1] + 1) for side in sides)
+    return np.ix_(*sides)
 
 
 def shape_of(box: Box) -> tuple[int, ...]:

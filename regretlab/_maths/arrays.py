@@ -62,6 +62,7 @@ class AxisLabels(NamedTuple):
 
     labels: Any  # a pandas Index, or None for a dimension without coordinates
     dimension: Any = None  # xarray's name for it
+    coordinates: Any = None  # all those of its DataArray
 
     @property
     def are_positions(self) -> bool:
@@ -76,7 +77,8 @@ def axis_labels(value: Any) -> tuple[AxisLabels, ...]:
     if not is_array(value):
         return ()
     if hasattr(value, "dims") and hasattr(value, "indexes"):
-        return tuple(AxisLabels(value.indexes.get(name), name) for name in value.dims)
+        coordinates = value.coords.to_dataset().coords  # which do not keep the values alive
+        return tuple(AxisLabels(value.indexes.get(name), name, coordinates) for name in value.dims)
     return tuple(map(AxisLabels, value.axes)) if hasattr(value, "iloc") else ()
 
 

@@ -62,7 +62,7 @@ class PathRegret(Metric):
             with the least risk in the round, and the first of those if they tie.
     """
 
-    path: Vector = field(default=None, low=0, vector=True)
+    path: Vector = field(default=None, low=0, ndim=1)
 
     better = "lower"
 

@@ -97,9 +97,8 @@ def _listed(name: str, values: Any, low: int) -> list[int]:
 
 
 def _cells(forecaster: Any, sweep: Sweep) -> Iterator[Any]:
-    paths = [axis.path[1:] for axis in sweep.axes]
-    for values in itertools.product(*(axis.values.tolist() for axis in sweep.axes)):
-        yield with_values(forecaster, dict(zip(paths, values, strict=True)))
+    for cell in np.ndindex(sweep.shape):
+        yield with_values(forecaster, {one.path[1:]: one.at(cell) for one in sweep.swept})
 
 
 def _counterexample(

@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from regretlab._protocol.learner import Learner
 from regretlab._protocol.parameters import FieldSpec, P, Path, Slot, list_values
 from regretlab._protocol.setting import Setting
-from regretlab._sweep.axes import parameter_names
+from regretlab._sweep.names import parameter_names
 from regretlab._sweep.sweep import Sweep
 from regretlab._util.errors import InputError
 
@@ -113,7 +113,7 @@ def free_parameters(sweep: Sweep) -> list[Free]:
     """Those that were left out for theory to fill, or given a sequence."""
     given, panel = sweep.pair.forecaster, sweep.panels[0]
     left_out = _filled_by_theory(given, panel.learner, panel.setting)
-    listed = {axis.path[1 : -1 if axis.multiple else None] for axis in sweep.axes}
+    listed = {one.path[1 : -1 if one.multiple else None] for one in sweep.swept}
     found = [item for item in numbers(panel.learner) if item[0].path in left_out | listed]
     if not found:
         raise NothingToTune(_why_nothing(given))

@@ -11,7 +11,7 @@ from regretlab import plot
 from regretlab._analysis.selection import symbol, value_text
 from regretlab._optimise.free import Free
 from regretlab._optimise.problem import Problem, count, tail_shares
-from regretlab._sweep.axes import parameter_names
+from regretlab._sweep.names import parameter_names
 from regretlab._sweep.simulate import simulate
 from regretlab._util.errors import InputError, unknown
 from regretlab.plot._legend import add_legend, add_legend_below

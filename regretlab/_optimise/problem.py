@@ -151,7 +151,7 @@ def plan_problem(
     later = plan(pinned, horizon)
     (held_out,) = later.panels
     if is_cut:  # no default, such as a scale, may follow the held-out data
-        learner = on_grid(later.pair, (), {}).forecaster.for_setting(foreseen)
+        learner = on_grid(later.pair).forecaster.for_setting(foreseen)
         pinned = with_values(pinned, _changed_numbers(held_out.learner, learner))
         held_out = replace(held_out, learner=learner)
     return Problem(
@@ -176,7 +176,7 @@ def count(name: str, value: Any, low: int, high: float = 10**9) -> int:
 
 
 def _single(sweep: Sweep) -> Sweep:
-    swept = [axis.name for axis in sweep.axes if axis.static or axis.path[0] != "forecaster"]
+    swept = [one.name for one in sweep.swept if one.is_per_panel or one.path[0] != "forecaster"]
     if sweep.sweeps_budget:
         swept.append("budget")
     if swept:

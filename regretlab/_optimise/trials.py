@@ -67,12 +67,12 @@ class Trials:
         paths = (p.slot.path for p in self.free)
         learner = jax.tree.map(snapshot, self.panel.learner)
         learner = with_values(learner, dict(zip(paths, columns, strict=True)))
-        panel = replace(self.panel, learner=learner, shape=values.shape[1:])
+        panel = replace(self.panel, learner=learner, cells=(np.arange(values.shape[1]),))
         form = _fastest_form(panel, columns)
-        cells, stops = (np.arange(values.shape[1]),), np.array([panel.setting.rounds])
+        stops = np.array([panel.setting.rounds])
         leaves = [id(leaf) for leaf in jax.tree.leaves(form.learner)]
         positions = tuple(leaves.index(id(column)) for column in columns)
-        return panel.batch(cells, form, self.seeds, stops), positions
+        return panel.batch(panel.cells, form, self.seeds, stops), positions
 
     def _run(self, batch: Batch) -> dict[str, np.ndarray]:
         """Return each variable [points, seeds, checkpoints, numbers]."""

@@ -93,8 +93,8 @@ def worst_case(
     """
     budget, effort = count("budget", budget, 0), checked_effort(steps, starts, seed)
     sweep = plan_arena(forecaster, experts, rounds, budget, width=effort[1])
-    if sweep.axes:
-        raise InputError(f"worst_case needs one value of {sweep.axes[0].name}, not a sequence")
+    if sweep.swept:
+        raise InputError(f"worst_case needs one value of {sweep.swept[0].name}, not a sequence")
     finds = Search(Arena(sweep), 0, *effort).finds()
     # The first of equals wins, so that a structured table is not credited to the ascent.
     origin, losses = max(finds, key=lambda find: round(find.regrets[-1, 0], 9)).table

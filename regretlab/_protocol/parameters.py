@@ -41,6 +41,7 @@ class FieldSpec(NamedTuple):
     role: Role | None = None
     integer: bool = False
     choices: tuple[Any, ...] = ()  # those of a `Literal`
+    ndim: int | None = None  # of one value of a vector
 
 
 def field(
@@ -49,6 +50,7 @@ def field(
     low: float = -math.inf,
     high: float = math.inf,
     vector: bool = False,
+    ndim: int | None = None,
     static: bool = False,
     schedule: bool = False,
     role: Role | None = None,
@@ -60,6 +62,8 @@ def field(
         low: the least value that `simulate` accepts.
         high: the greatest.
         vector: it is an array by nature, so a sequence is one value and not a sweep.
+        ndim: the most dimensions that one value of a vector has. A DataArray with more is swept
+            along its first ones.
         static: it sets shapes or control flow, so each value is compiled for. Fields annotated
             `int`, `str`, `bool`, `Literal`, `Callable` or an enum are static already.
         schedule: it may be a `Decay`, which the class evaluates by calling it with the round.
@@ -69,7 +73,7 @@ def field(
     """
     if role not in (None, *get_args(Role)):
         raise unknown("role", role, get_args(Role))
-    spec = FieldSpec(static, vector, low, high, schedule, role)
+    spec = FieldSpec(static, vector or ndim is not None, low, high, schedule, role, ndim=ndim)
     return dataclasses.field(default=default, metadata={"spec": spec})
 
 
@@ -324,6 +328,17 @@ def _take_in(owner: Parameters, name: str, value: Any, as_vector: bool) -> None:
             label = f"{type(owner).__name__}.{name}"
             raise InputError(f"{label} must be a rectangular array of numbers: {error}") from None
     vars(owner).update({name: snapshot(value)}, **({"_labels": labels} if labels else {}))
+
+
+def labelled_vector(slot: Slot) -> Any:
+    """Return the vector in a slot as the DataArray that it was given as, or else None."""
+    name = slot.path[-1]
+    axes, values = vars(slot.owner).get("_labels", {}).get(name), getattr(slot.owner, name, None)
+    if not axes or axes[0].dimension is None or getattr(values, "ndim", 0) != len(axes):
+        return None
+    import xarray as xr  # it is slow to import, and defining a learner does not need it
+
+    return xr.DataArray(values, axes[0].coordinates, [axis.dimension for axis in axes])
 
 
 def check_label_order(*owners: Parameters) -> None:

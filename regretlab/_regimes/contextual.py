@@ -31,9 +31,9 @@ class Contextual(Regime):
         noise: "bernoulli", or "uniform" on the widest interval about the mean within [0, 1].
     """
 
-    means: Vector = field(low=0, high=1, vector=True)
+    means: Vector = field(low=0, high=1, ndim=2)
     policies: Vector = field(default=None, low=0, vector=True)
-    frequencies: Vector = field(default=None, low=0, high=1, vector=True)
+    frequencies: Vector = field(default=None, low=0, high=1, ndim=1)
     noise: Literal["bernoulli", "uniform"] = "bernoulli"
 
     feedback_kinds = ("full", "bandit", "contextual")

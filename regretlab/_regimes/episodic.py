@@ -33,7 +33,7 @@ class Episodic(Regime):
     steps: int = field(low=1)
     transitions: Vector = field(default=None, low=0, high=1, vector=True)
     costs: Vector = field(default=None, low=0, high=1, vector=True)
-    start: Vector = field(default=None, low=0, high=1, vector=True)  # type: ignore[assignment]
+    start: Vector = field(default=None, low=0, high=1, ndim=1)  # type: ignore[assignment]
     states: int | None = field(default=None, low=1)
     slip: Number = field(default=None, low=0, high=1)
 

@@ -41,7 +41,7 @@ class IID(Regime):
         scale: the standard deviation of Gaussian noise; 1 by default.
     """
 
-    means: Vector = field(default=None, vector=True)
+    means: Vector = field(default=None, ndim=1)
     experts: int | None = field(default=None, low=1)
     best: Number = field(default=None)
     rest: Number = field(default=None)

@@ -25,9 +25,9 @@ class LinearBandit(Regime):
         noise: its standard deviation.
     """
 
-    theta: Vector = field(low=-1e100, high=1e100, vector=True)
+    theta: Vector = field(low=-1e100, high=1e100, ndim=1)
     arms: int | None = field(default=None, low=1)
-    features: Vector = field(default=None, vector=True)
+    features: Vector = field(default=None, ndim=2)
     noise: Number = field(default=0.1, low=0, high=1e100)
 
     feedback_kinds = ("full", "bandit", "linear")

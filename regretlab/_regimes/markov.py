@@ -33,9 +33,9 @@ class Markov(Regime):
         scale: the standard deviation of Gaussian noise; 1 by default.
     """
 
-    means: Vector = field(vector=True)
-    transitions: Vector = field(low=0, high=1, vector=True)
-    first: Vector = field(default=None, low=0, high=1, vector=True)
+    means: Vector = field(ndim=2)
+    transitions: Vector = field(low=0, high=1, ndim=2)
+    first: Vector = field(default=None, low=0, high=1, ndim=1)
     noise: Noise = "bernoulli"
     scale: Number = field(default=None, low=0, high=MOST_SCALE)
 

@@ -39,8 +39,8 @@ class Switching(Regime):
     switches: int | None = field(default=None, low=0)
     best: Number = field(default=0.2)
     rest: Number = field(default=0.7)
-    times: Vector = field(default=None, low=2, vector=True)
-    leaders: Vector = field(default=None, low=0, vector=True)
+    times: Vector = field(default=None, low=2, ndim=1)
+    leaders: Vector = field(default=None, low=0, ndim=1)
     # Static, as it sets the budget.
     rate: Field[Numbers, float] = field(default=None, low=0, high=1, static=True)
     noise: Noise = "bernoulli"

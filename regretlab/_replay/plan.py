@@ -117,7 +117,7 @@ def _groups(
     if not history.is_batch:
         yield Group(np.arange(1), _game(sweep, panel.setting, panel.learner.first_cell()), None)
         return
-    given, widths = on_grid(sweep.pair, (), {}).forecaster, history.present.sum(axis=1)
+    given, widths = on_grid(sweep.pair).forecaster, history.present.sum(axis=1)
     # The longest run says nothing of the others' losses.
     general = replace(panel.setting, bounded=False, binary=False)
 

@@ -116,7 +116,7 @@ class _Backlog:
             panel = (part.label, part.panel)
             longest[panel] = max(longest.get(panel, 0), *map(len, part.gaps))
         self.frame = lru_cache(_FRAMES_KEPT)(  # cutting one takes most of a task's overhead
-            lambda turn: cells_of(plan.frames[left[turn].label], left[turn].place)
+            lambda turn: cells_of(plan.frames[left[turn].label], left[turn].indices)
         )
         self.pieces = -(-processes // len(left))  # of each part, for none to idle
         self.paces = {panel: self._pace(*panel, n, capacity) for panel, n in longest.items()}

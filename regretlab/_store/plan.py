@@ -6,13 +6,23 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import xarray as xr
 
-from regretlab._engine.batches import Arrays, Batch, Box, Seeds, Shape, boxes, shape_of, shifted
+from regretlab._engine.batches import (
+    Arrays,
+    Batch,
+    Box,
+    Cells,
+    Seeds,
+    Shape,
+    boxes,
+    outer_index,
+    shape_of,
+)
 from regretlab._engine.traces import Survey
 from regretlab._store.chunks import Chunk, chunks_by_box, find_seeds, share, split
 from regretlab._store.files import Damaged, library_versions, read_tree, write_tree
@@ -23,10 +33,13 @@ _SEEDS_TO_SHARE_EVENLY = 8  # for each shard
 
 class StoredPanel(NamedTuple):
     key: str
-    corner: Shape  # in its sweep
-    shape: Shape
+    cells: Cells  # its indices along each axis of the sweep, rising
     box: Shape  # of a chunk's cells
     rounds: int
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(map(len, self.cells))
 
     @property
     def name(self) -> str:
@@ -42,6 +55,7 @@ class Program(NamedTuple):
     variables: dict[str, jax.ShapeDtypeStruct]  # to hold of one run at one checkpoint
     run_bytes: int
     run_cost: float  # in expert-updates, roughly
+    bins: int  # of a summary's histograms
     # Takes a frame, seeds and the engine's arrays. It refuses faulty runs, and returns the frame's
     # variables over `seed`, and for each cell the reason why its bounds are void.
     check: Callable[[xr.Dataset, np.ndarray, Arrays], tuple[Arrays, np.ndarray]]
@@ -60,9 +74,14 @@ class Part(NamedTuple):
     damaged: list[Path]
 
     @property
-    def place(self) -> Box:
-        """In the sweep."""
-        return shifted(self.box, self.stored.corner)
+    def indices(self) -> Cells:
+        """Its cells along each axis of the sweep."""
+        return tuple(side[kept] for side, kept in zip(self.stored.cells, self.box, strict=True))
+
+    @property
+    def place(self) -> tuple[Any, ...]:
+        """An index of its cells, for an array over those of the sweep."""
+        return outer_index(self.indices)
 
     @property
     def cells(self) -> int:
@@ -91,7 +110,7 @@ class Plan:
         seeds = self.seeds
         listed = [seeds.start, seeds.stop] if isinstance(seeds, range) else seeds.tolist()
         described = {
-            "shelves": {k: [panel._asdict() for panel in v] for k, v in self.panels.items()},
+            "shelves": {k: [*map(_fields, v)] for k, v in self.panels.items()},
             "seed_range" if isinstance(seeds, range) else "seed_list": listed,
         }
         options = ("study", "summary", "single", "config", "shards")
@@ -159,8 +178,7 @@ class Plan:
         """Of one cell's summary, or of one run."""
         frame = self.frames[label]
         if self.summary:
-            bins = bin_count(math.prod(self.panels[label][0].shape))
-            return summary_bytes(frame, bins) // frame.precision.size
+            return summary_bytes(frame, bins_for(self.panels[label])) // frame.precision.size
         own = (frame[name].shape[frame.precision.ndim + 1 :] for name in per_seed(frame))
         return 8 * sum(map(math.prod, own))
 
@@ -170,8 +188,14 @@ def work_in(parts: Iterable[Part]) -> int:
     return sum(part.missing * part.stored.rounds for part in parts)
 
 
-def cells_of(frame: xr.Dataset, box: Box) -> xr.Dataset:
-    return frame.isel(dict(zip(frame.precision.dims, box, strict=True)))
+def bins_for(panels: Iterable[StoredPanel]) -> int:
+    """Return the number of bins in the histograms of a label with these panels."""
+    return bin_count(max(math.prod(panel.shape) for panel in panels))
+
+
+def cells_of(frame: xr.Dataset, cells: Cells) -> xr.Dataset:
+    sides = (outer_index([side])[0] for side in cells)
+    return frame.isel(dict(zip(frame.precision.dims, sides, strict=True)))
 
 
 def write_plan(plan: Plan, path: Path) -> None:
@@ -195,8 +219,19 @@ def read_plan(path: Path) -> Plan:
         raise Damaged(path) from error
 
 
-def _panel(fields: dict) -> StoredPanel:
+def _fields(panel: StoredPanel) -> dict[str, Any]:
+    """Return a panel as JSON. Its indices are listed only if they leave gaps."""
+    fields: dict[str, Any] = {"key": panel.key, "corner": [int(side[0]) for side in panel.cells]}
+    fields |= {"shape": panel.shape, "box": panel.box, "rounds": panel.rounds}
+    if any(side[-1] - side[0] >= len(side) for side in panel.cells):
+        fields["indices"] = [side.tolist() for side in panel.cells]
+    return fields
+
+
+def _panel(fields: dict[str, Any]) -> StoredPanel:
     if not fields["key"].isalnum():
         raise ValueError("a key names a folder inside chunks/")
-    corner, shape, box = (tuple(fields[name]) for name in ("corner", "shape", "box"))
-    return StoredPanel(fields["key"], corner, shape, box, fields["rounds"])
+    sides = zip(fields["corner"], fields["shape"], strict=True)
+    indices = fields.get("indices") or [np.arange(first, first + length) for first, length in sides]
+    cells = tuple(np.array(side, int) for side in indices)
+    return StoredPanel(fields["key"], cells, tuple(fields["box"]), fields["rounds"])

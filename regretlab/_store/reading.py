@@ -222,7 +222,7 @@ def _runs(
     if not finished:
         seeds, parts = _most_finished(seeds, parts)
     pieces = [
-        Piece(chunk.path, part.place, len(chunk.stored), taken, positions(used, seeds), in_memory)
+        Piece(chunk.path, part.indices, len(chunk.stored), taken, positions(used, seeds), in_memory)
         for part in parts
         for chunk in part.chunks
         if len(used := chunk.used if finished else split(chunk.used, seeds)[0])

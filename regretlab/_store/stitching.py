@@ -12,7 +12,7 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from regretlab._engine.batches import Arrays, Box, Seeds, seed_array, shape_of
+from regretlab._engine.batches import Arrays, Cells, Seeds, outer_index, seed_array
 from regretlab._store.chunks import positions, read_chunk
 from regretlab._store.files import Damaged
 from regretlab._store.plan import Part, Plan
@@ -39,8 +39,7 @@ class Held:
         self.taken: set[tuple[str, int, Path]] = set()  # labels and panels may share a chunk
 
     def take(self, part: Part, seeds: Seeds, arrays: Arrays, path: Path) -> None:
-        cells = [np.arange(side.start, side.stop) for side in part.place]
-        where = _outer([*cells, seed_array(positions(seeds, self.seeds))])
+        where = outer_index([*part.indices, seed_array(positions(seeds, self.seeds))])
         for name, values in arrays.items():
             if (part.label, name) in self.arrays:
                 self.arrays[part.label, name][where] = values
@@ -50,7 +49,7 @@ class Held:
 
 class Piece(NamedTuple):
     path: Path
-    cells: Box
+    cells: Cells
     stored: int  # how many seeds the chunk has
     taken: Seeds  # positions among those
     placed: Seeds  # the same seeds' positions in the whole, increasing
@@ -101,20 +100,22 @@ class Stitched(BackendArray):
         """Returns how many values the piece supplied."""
         rank = len(piece.cells)
         if piece.held:
-            return math.prod((*shape_of(piece.cells), len(piece.placed), *self.shape[rank + 1 :]))
-        sides = [*(range(side.start, side.stop) for side in piece.cells), piece.placed]
+            return math.prod((*map(len, piece.cells), len(piece.placed), *self.shape[rank + 1 :]))
+        sides = [*piece.cells, piece.placed]
         overlaps = [_overlap(*pair) for pair in zip(wanted, sides, strict=False)]
         if not values.size or not all(len(into) for into, _ in overlaps):
             return 0
         into, source = (list(each) for each in zip(*overlaps, strict=True))
         source[rank] = seed_array(piece.taken)[source[rank]]
-        values[_outer(into)] = found = self._chunk(piece)[_outer([*source, *wanted[rank + 1 :]])]
+        values[outer_index(into)] = found = self._chunk(piece)[
+            outer_index([*source, *wanted[rank + 1 :]])
+        ]
         return found.size
 
     def _chunk(self, piece: Piece) -> np.ndarray:
         array = read_chunk(piece.path, [self.name])[self.name]
         own = self.shape[len(piece.cells) + 1 :]
-        if array.shape != (*shape_of(piece.cells), piece.stored, *own):
+        if array.shape != (*map(len, piece.cells), piece.stored, *own):
             raise Damaged(piece.path)
         return array
 
@@ -127,10 +128,3 @@ def _overlap(wanted: np.ndarray, have: Seeds) -> tuple[np.ndarray, np.ndarray]:
     source = np.searchsorted(have, wanted[into])
     found = have[source] == wanted[into]
     return into[found], source[found]
-
-
-def _outer(indices: Sequence[np.ndarray]) -> tuple[Any, ...]:
-    """Slices where they will do, as they copy many times faster."""
-    if all((np.diff(side) == 1).all() for side in indices):
-        return tuple(slice(side[0], side[-1] + 1) for side in indices)
-    return np.ix_(*indices)

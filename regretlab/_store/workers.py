@@ -1,7 +1,6 @@
 """Computes a task into the arrays of one chunk: in this process, or on a Dask cluster."""
 
 import io
-import math
 import os
 import pickle
 import site
@@ -36,7 +35,7 @@ from regretlab._store.files import Interrupted, Shard
 from regretlab._store.finishing import with_runs
 from regretlab._store.plan import Program
 from regretlab._store.sources import SOURCE_DIGEST
-from regretlab._store.summary import bin_count, merged, statistics
+from regretlab._store.summary import merged, statistics
 from regretlab._util.errors import InputError
 from regretlab._util.jax_settings import usual_settings
 from regretlab._util.sizes import size_text
@@ -75,7 +74,6 @@ def compute(
 ) -> Outcome:
     started, program = time.perf_counter(), programs[task.label, task.panel]
     void, reasons, backends = np.zeros(shape_of(task.box), bool), set(), set()
-    bins = bin_count(sum(math.prod(batch.grid[:-1]) for batch in program.batches))
 
     def one_pass(first: int) -> Arrays:
         seeds = seed_array(task.seeds[first : first + task.at_once])
@@ -88,7 +86,9 @@ def compute(
         runs, void_reasons = program.check(task.frame, seeds, arrays)
         np.logical_or(void, void_reasons != "", out=void)
         reasons.update(void_reasons[void_reasons != ""])
-        return statistics(with_runs(task.frame, seeds, runs), bins) if task.summary else runs
+        return (
+            statistics(with_runs(task.frame, seeds, runs), program.bins) if task.summary else runs
+        )
 
     with usual_settings(devices[0]):
         arrays = reduce(merged, map(one_pass, range(0, len(task.seeds), task.at_once)))

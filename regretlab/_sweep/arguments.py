@@ -2,10 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from regretlab._engine.batches import Seeds
 from regretlab._protocol.regime import Regime
@@ -44,7 +46,18 @@ def whole_numbers(name: str, value: Any, low: float, high: float = MOST_ROUNDS) 
     return array
 
 
+def each_value(name: str, array: xr.DataArray, check: Callable[[Any], np.ndarray]) -> xr.DataArray:
+    """Return a DataArray with its values checked as a sequence's are, but for repeats."""
+    if not array.size:
+        raise InputError(f"{name} has no values to sweep, as its sizes are {dict(array.sizes)}")
+    places, distinct = pd.factorize(array.values.ravel(), use_na_sentinel=False)
+    values = check(distinct.tolist() if distinct.dtype == object else distinct)
+    return array.copy(data=values[places].reshape(array.shape))
+
+
 def one_or_swept(name: str, value: Any, low: int) -> Any:
+    if isinstance(value, xr.DataArray) and value.ndim:
+        return each_value(name, value, lambda values: whole_numbers(name, values, low))
     numbers = whole_numbers(name, value, low)
     return numbers if numbers.ndim else int(numbers)
 
@@ -186,11 +199,11 @@ def seeds_for(seeds: Any, regimes: list[Regime]) -> Seeds:
     return chosen
 
 
-def checked_horizons(rounds: Any, regime: Regime) -> np.ndarray:
+def checked_horizon(rounds: int | None, regime: Regime) -> int:
+    """Return the horizon, which by default is the length of the regime's data."""
     length = regime.most_rounds()
     if rounds is None and length is None:
         raise InputError(f"rounds is needed, as {type(regime).__name__} has no length of its own")
-    horizons = whole_numbers("rounds", length if rounds is None else rounds, 1)
-    if length is not None and horizons.max() > length:
-        raise InputError(f"rounds is {horizons.max()}, but the data has only {length}")
-    return horizons
+    if rounds is not None and length is not None and rounds > length:
+        raise InputError(f"rounds is {rounds}, but the data has only {length}")
+    return int(whole_numbers("rounds", length, 1)) if rounds is None else rounds

@@ -17,7 +17,7 @@ _DESCRIBED |= {"Prediction", "Bernoulli", "Gaussian", "Constants"}
 
 def description(sweep: Sweep) -> str:
     """Return the result's attribute `parameters`, whose format is in docs/storage.md."""
-    dimensions = {axis.path: axis.name for axis in sweep.axes}
+    dimensions = {one.path: one.name for one in sweep.swept}
     pair, settings = sweep.pair, [panel.setting for panel in sweep.panels]
     rules = [_rule(panel, dimensions) for panel in sweep.panels]
     changes = [_changes_of_best(panel) for panel in sweep.panels]

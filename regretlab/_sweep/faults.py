@@ -101,13 +101,16 @@ def _check_losses(
 
 
 def _watches(sweep: Sweep, panel: Panel | None) -> list[xr.Variable]:
-    """Each field of each panel's own `Watch`, along the static axes."""
-    static = [index for index, axis in enumerate(sweep.axes) if axis.static and not panel]
-    found = np.empty((4, *(len(sweep.axes[index].values) for index in static)), object)
-    for own in [panel] if panel else sweep.panels:
-        found.T[tuple(own.corner[index] for index in reversed(static))] = own.watch
-    dims = [sweep.axes[index].name for index in static]
-    return [xr.Variable(dims, np.array(field)) for field in found.tolist()]
+    """Return each field of a panel's `Watch`, or of that of each cell's own panel."""
+    watches = [own.watch for own in ([panel] if panel else sweep.panels)]
+    if len(set(watches)) == 1:
+        return [xr.Variable((), np.array(field)) for field in watches[0]]
+    number = np.zeros(sweep.shape, int)
+    for index, own in enumerate(sweep.panels):
+        number[np.ix_(*own.cells)] = index
+    return [
+        xr.Variable(sweep.dims, np.array(field)[number]) for field in zip(*watches, strict=True)
+    ]
 
 
 def _first(coordinates: Mapping[Any, Any], wrong: xr.Variable) -> str:

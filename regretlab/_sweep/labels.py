@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from regretlab._engine.batches import Arrays
+from regretlab._engine.batches import Arrays, outer_index
 from regretlab._protocol.parameters import Parameters, field_specs
 from regretlab._protocol.rates import Decay
 from regretlab._protocol.stream import GENERATOR
-from regretlab._sweep.axes import parameter_names
+from regretlab._sweep.axes import ROUNDS, Swept
 from regretlab._sweep.curves import bound_curve, metric_curve, used_values
 from regretlab._sweep.description import description
+from regretlab._sweep.names import parameter_names
 from regretlab._sweep.panel import Panel
 from regretlab._sweep.sweep import Sweep
 from regretlab._util.errors import InputError
@@ -34,7 +35,7 @@ def labelled(sweep: Sweep, seeds: np.ndarray, arrays: Arrays) -> xr.Dataset:
 
 def run_variables(sweep: Sweep, arrays: Arrays) -> dict[str, xr.Variable]:
     """Give the engine's arrays, [*cells, seeds, checkpoints, *own], the result's dimensions."""
-    shared = (*(axis.name for axis in sweep.axes), "seed", "t")
+    shared = (*sweep.dims, "seed", "t")
     return {
         name: _arranged(sweep, xr.Variable((*shared, *own), arrays[name], {"long_name": text}))
         for name, (own, text) in sweep.labels.items()
@@ -50,18 +51,15 @@ def _arranged(sweep: Sweep, variable: xr.Variable) -> xr.Variable:
         return variable
     if not sweep.sweeps_budget:
         return variable.isel(budget=0)
-    cells = (axis.name for axis in sweep.axes)
-    return variable.transpose(*cells, "seed", "budget", "t", ..., missing_dims="ignore")
+    return variable.transpose(*sweep.dims, "seed", "budget", "t", ..., missing_dims="ignore")
 
 
 def _precision(sweep: Sweep) -> xr.Variable:
     bits = np.zeros(sweep.shape, np.int8)
-    for panel, batches in zip(sweep.panels, sweep.batches, strict=True):
-        for batch in batches:
-            place = (kept + first for kept, first in zip(batch.cells, panel.corner, strict=True))
-            bits[np.ix_(*place)] = 8 * np.dtype(batch.dtype).itemsize
-    cells = [axis.name for axis in sweep.axes]
-    return xr.Variable(cells, bits, {"long_name": "bits of the learner's floats"})
+    for stack in sweep.stacks:
+        for batch in stack.batches:
+            bits[np.ix_(*stack.cells_of(batch))] = 8 * np.dtype(batch.dtype).itemsize
+    return xr.Variable(sweep.dims, bits, {"long_name": "bits of the learner's floats"})
 
 
 def describe(value: Any) -> str:
@@ -74,10 +72,10 @@ def describe(value: Any) -> str:
             if describe(item) != describe(value.__dataclass_fields__[name].default)
         ]
         return f"{type(value).__name__}({', '.join(shown)})"
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | xr.DataArray):
         if value.size > _LONGEST_LISTED:
             return f"<{' × '.join(map(str, value.shape))} values>"
-        value = value.tolist()
+        value = np.asarray(value).tolist()
     if isinstance(value, list | tuple):
         shown = [describe(item) for item in value[:_LONGEST_LISTED]]
         return f"[{', '.join(shown + ['…'] * (len(value) > _LONGEST_LISTED))}]"
@@ -91,13 +89,7 @@ def describe(value: Any) -> str:
 
 def _coordinates(sweep: Sweep, seeds: np.ndarray) -> dict[str, Any]:
     coordinates: dict[str, Any] = {"seed": seeds}
-    for axis in sweep.axes:
-        values = [describe(v) for v in axis.values] if axis.values.dtype == object else axis.values
-        notes = {"units": "× tuned"} if axis.multiple else {}
-        notes |= {} if axis.path[0] == "forecaster" else {"of": "regime"}  # not the rule's choice
-        if axis.path[0] == "metrics":
-            notes["metric"] = sweep.pair.metrics[int(axis.path[1])]._variable()
-        coordinates[axis.name] = (axis.name, values, notes)
+    coordinates |= _cell_coordinates(sweep)
     if sweep.checkpoints is not None:
         coordinates["t"] = ("t", sweep.checkpoints, {"long_name": "round"})
     if sweep.sweeps_budget:
@@ -111,6 +103,44 @@ def _coordinates(sweep: Sweep, seeds: np.ndarray) -> dict[str, Any]:
     if not sweep.sweeps_budget:
         coordinates["budget"] = _budget_used(sweep)
     return coordinates
+
+
+def _cell_coordinates(sweep: Sweep) -> dict[str, xr.Variable]:
+    """Return a coordinate for each axis and each swept parameter, and those that the user gave."""
+    coordinates = {}
+    for position, axis in enumerate(sweep.axes):
+        along = [one for one in sweep.swept if position in one.axes]
+        notes = _whose(sweep, along)
+        if [one.name for one in along] != [axis.name]:
+            notes["parameters"] = " ".join(one.name for one in along if not one.vector)
+            if np.array_equal(axis.values, np.arange(len(axis.values))):
+                notes["numbered"] = "yes"
+        coordinates[axis.name] = xr.Variable(axis.name, _storable(axis.values), notes)
+    for one in sweep.swept:
+        units = {"units": "× tuned"} if one.multiple else {}
+        own = [f"{one.name}_entry"] * (one.values.ndim - len(one.axes))
+        if one.name in coordinates:
+            coordinates[one.name].attrs = units | coordinates[one.name].attrs
+        elif len(own) == one.vector:  # a swept table would double the size of the result
+            dims = [*(sweep.dims[axis] for axis in one.axes), *own]
+            notes = units | _whose(sweep, [one])
+            coordinates[one.name] = xr.Variable(dims, _storable(one.values), notes)
+    return coordinates | sweep.layout.coordinates
+
+
+def _whose(sweep: Sweep, swept: Sequence[Swept]) -> dict[str, str]:
+    """Return the attributes that say if parameters are not the rule's choice, or are a metric's."""
+    owners = {one.path[:2] if one.path[0] == "metrics" else one.path[:1] for one in swept}
+    notes = {} if owners == {("forecaster",)} else {"of": "regime"}
+    if len(owners) == 1 and (owner := owners.pop())[0] == "metrics":
+        notes["metric"] = sweep.pair.metrics[int(owner[1])]._variable()
+    return notes
+
+
+def _storable(values: np.ndarray) -> np.ndarray:
+    if values.dtype != object:
+        return values
+    return np.reshape([describe(value) for value in values.flat], values.shape)
 
 
 def _attributes(sweep: Sweep) -> dict[str, Any]:
@@ -160,7 +190,7 @@ def _tuned_point(panel: Panel) -> dict[str, float]:
 
 
 def _curves(sweep: Sweep) -> tuple[dict[str, xr.Variable], dict[str, str]]:
-    cells = [axis.name for axis in sweep.axes]
+    cells = sweep.dims
     parts: dict[str, list[np.ndarray]] = {"bound": [], "tracking_bound": []}
     reasons: dict[str, dict[str, None]] = {name: {} for name in parts}
     for panel in sweep.panels:
@@ -205,14 +235,14 @@ def _used(sweep: Sweep) -> dict[str, xr.Variable]:
     rank, used = len(sweep.axes) + 1, {}
     for name, slot in zip(parameter_names(slots), slots, strict=True):
         parts = [np.array(own.get(slot.path, np.nan), float, ndmin=rank) for own in by_panel]
-        shape = np.broadcast_shapes(*(part.shape for part in parts))
-        values = _joined(sweep, [np.broadcast_to(part, shape) for part in parts])
-        variable = xr.Variable([*(axis.name for axis in sweep.axes), "t"], values)
+        values = _joined(sweep, parts)
+        variable = xr.Variable([*sweep.dims, "t"], values)
+        given = [one for one in sweep.swept if slot.path == one.path[: len(slot.path)]]
+        given += [one for one in sweep.swept if one.path == ROUNDS]
         unused = [
-            axis.name
-            for position, axis in enumerate(sweep.axes)
-            if axis.path[: len(slot.path)] != slot.path
-            and axis.name != "rounds"
+            dim
+            for position, dim in enumerate(sweep.dims)
+            if not any(position in one.axes for one in given)
             and (values.shape[position] == 1 or _is_flat(values, position))
         ]
         if not isinstance(getattr(slot.owner, slot.path[-1]), Decay):
@@ -224,7 +254,7 @@ def _used(sweep: Sweep) -> dict[str, xr.Variable]:
 def _budget_used(sweep: Sweep) -> xr.Variable:
     """A regime's own budget differs between panels if its switches are swept."""
     parts = [np.full((1,) * len(sweep.axes), panel.budgets[0]) for panel in sweep.panels]
-    values, dims = _joined(sweep, parts), [axis.name for axis in sweep.axes]
+    values, dims = _joined(sweep, parts), sweep.dims
     same = [dim for axis, dim in enumerate(dims) if _is_flat(values, axis)]
     return xr.Variable(dims, values).isel(dict.fromkeys(same, 0))
 
@@ -234,10 +264,16 @@ def _is_flat(values: np.ndarray, axis: int) -> bool:
 
 
 def _joined(sweep: Sweep, parts: Sequence[np.ndarray]) -> np.ndarray:
-    """One array [*cells, …] from one of equal shape for each panel."""
-    static = [len(axis.values) if axis.static else 1 for axis in sweep.axes]
-    joined = np.tile(parts[0], (*static, *(1,) * (parts[0].ndim - len(static))))
+    """Return one array [*cells, …] from one for each panel, in which an axis may have length 1.
+
+    An axis keeps that length if no panel divides it and no part varies along it.
+    """
+    rank, shapes = len(sweep.axes), np.array([part.shape for part in parts], int)
+    varies = (shapes.max(0)[:rank] > 1) | np.not_equal(sweep.panels[0].shape, sweep.shape)
+    joined = np.empty(
+        (*np.where(varies, sweep.shape, 1).astype(int), *shapes.max(0)[rank:]), parts[0].dtype
+    )
     for panel, part in zip(sweep.panels, parts, strict=True):
-        where = zip(sweep.axes, panel.corner, strict=True)
-        joined[tuple(slice(i, i + 1) if axis.static else slice(None) for axis, i in where)] = part
+        sides = [side if kept else side[:1] for side, kept in zip(panel.cells, varies, strict=True)]
+        joined[outer_index(sides)] = part
     return joined

@@ -1,4 +1,4 @@
-"""The cells of a sweep that share all their static values, and so compile as one."""
+"""The cells of a sweep that share all their static values and vectors, and so one `Setting`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,10 +19,9 @@ from regretlab._util.errors import InputError
 
 @dataclass(frozen=True)
 class Panel:
-    """Numeric parameters are float64 arrays [*axes, 1]; a static axis has length 1 here."""
+    """Numeric parameters are float64 arrays [*axes, 1], over the panel's own cells."""
 
-    corner: tuple[int, ...]  # where its first cell is in the sweep
-    shape: tuple[int, ...]
+    cells: Cells  # its indices along each axis of the sweep
     name: str  # of the learner as it was given
     learner: Learner  # with every parameter resolved
     regime: Regime
@@ -30,6 +29,10 @@ class Panel:
     budgets: tuple[int, ...]
     record: Record
     retuned: bool  # whether a budget of very many switches has changed the learner's defaults
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.cells))
 
     def forms(self, dtype: str | None) -> Iterator[tuple[Cells, FastForm]]:
         """Boxes that cover the cells, each with the fastest form that is safe throughout it."""

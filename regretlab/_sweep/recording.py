@@ -40,7 +40,10 @@ def check_names(record: Record, variables: Collection[str], dimensions: Collecti
     """`variables` are all that the game could give of its own."""
     for name in record.names:
         if name in dimensions:
-            raise InputError(f"{name} cannot be recorded, as a swept parameter has that name")
+            raise InputError(
+                f"{name} cannot be recorded, as a swept parameter or dimension has that name. "
+                f'Rename a dimension as in points.rename({name}="trial")'
+            )
     for metric in record.metrics:
         name = metric._variable()
         reserved = is_per_cell(name) or name in ("", "t", "seed")

@@ -4,13 +4,14 @@ import math
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Unpack, get_type_hints, overload
 
 import numpy as np
 import xarray as xr
 
 from regretlab._engine import memory
-from regretlab._engine.batches import seed_array, shifted, whole
+from regretlab._engine.batches import seed_array, whole
 from regretlab._engine.execute import blank_arrays, compile_ahead, devices_of, run_box
 from regretlab._protocol.learner import Learner
 from regretlab._protocol.metric import Metric
@@ -45,8 +46,9 @@ def simulate(
 ) -> xr.Dataset | xr.DataTree:
     """Run a forecaster on a regime, for every cell of their parameters and every seed.
 
-    A scalar parameter that is given a sequence becomes a dimension of its name. A forecaster's
-    parameter that is left out is tuned by theory.
+    A scalar parameter that is given a sequence becomes a dimension of its name. One that is given
+    an `xarray.DataArray` brings that array's dimensions, and parameters that share a dimension
+    move together. A forecaster's parameter that is left out is tuned by theory.
 
     Args:
         forecaster: one, or {label: forecaster} to run several on the same data.
@@ -114,11 +116,12 @@ def _result(study: Study, sweep: Sweep, devices: Sequence[Any], bar: Progress) -
     """Play a whole sweep in one piece. It is labelled, checked and finished as a stored one is."""
     seeds = seed_array(study.seeds)
     arrays = blank_arrays(study.held(sweep), (*sweep.shape, len(seeds)), sweep.checkpoint_count)
-    backends = set[str]()
-    for panel, batches in zip(sweep.panels, sweep.batches, strict=True):
-        box = whole(panel.shape)
-        views = {name: array[shifted(box, panel.corner)] for name, array in arrays.items()}
-        backends |= run_box(batches, box, seeds, views, devices, bar.advance)
+    batches = [
+        replace(batch, cells=stack.cells_of(batch))
+        for stack in sweep.stacks
+        for batch in stack.batches
+    ]
+    backends = run_box(batches, whole(sweep.shape), seeds, arrays, devices, bar.advance)
     result = labelled(sweep, seeds, {name: arrays[name] for name in study.kept(sweep)})
     return finish(
         result, check_faults(sweep, run_variables(sweep, arrays), result.coords), backends

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from regretlab._engine import memory
-from regretlab._engine.batches import Arrays, Seeds, code_digests, shifted, whole
+from regretlab._engine.batches import Arrays, Seeds, code_digests
 from regretlab._engine.execute import blank_arrays
 from regretlab._engine.traces import digest
 from regretlab._store.chunks import tidy
@@ -69,10 +69,10 @@ def make_plan(study: Study, config: str = "", reused: bool = True) -> Plan:
                     f"{label} calls back into Python, where an edit could not be noticed, so its "
                     "results cannot be stored for reuse: write it with JAX alone"
                 )
-            panel, arrays = sweep.panels[index], _arrays(study, sweep, index, frames[label])
+            stack, arrays = sweep.stacks[index], _arrays(study, sweep, index, frames[label])
             key = _key(sweep, index, code or f"{label} {index}", arrays)
-            rounds = int(sweep.checkpoints_of(panel)[-1])
-            panels[label].append(StoredPanel(key, panel.corner, panel.shape, panel.shape, rounds))
+            rounds = int(sweep.checkpoints_of(stack.first)[-1])
+            panels[label].append(StoredPanel(key, stack.cells, stack.shape, rounds))
             programs[label, index] = _program(study, sweep, index, rounds)
     seeds = tidy(study.seeds)
     keys = {label: [panel.key for panel in each] for label, each in panels.items()}
@@ -89,7 +89,8 @@ def _program(study: Study, sweep: Sweep, index: int, rounds: int) -> Program:
         variables=held,
         run_bytes=sweep.run_bytes(held),
         run_cost=rounds * per_round + sweep.run_bytes(sweep.variables),
-        check=partial(_checked_runs, sweep, sweep.panels[index]),
+        bins=_bins(sweep),
+        check=partial(_checked_runs, sweep, sweep.stacks[index].first),
     )
 
 
@@ -111,9 +112,13 @@ def _frame(study: Study, sweep: Sweep) -> xr.Dataset:
 
 def _is_halved(study: Study) -> bool:
     """Return whether a summary must keep two halves of the seeds apart, to choose a best cell."""
-    axes = (axis for sweep in study.sweeps.values() for axis in sweep.axes)
-    has_choice = any(axis.path[0] == "forecaster" and len(axis.values) > 1 for axis in axes)
+    swept = (one for sweep in study.sweeps.values() for one in sweep.swept)
+    has_choice = any(one.path[0] == "forecaster" and one.values.size > 1 for one in swept)
     return study.summary and len(study.seeds) > 1 and has_choice
+
+
+def _bins(sweep: Sweep) -> int:
+    return bin_count(max(math.prod(stack.shape) for stack in sweep.stacks))
 
 
 def _middle_seed(seeds: Seeds) -> int:
@@ -124,18 +129,17 @@ def _middle_seed(seeds: Seeds) -> int:
 
 def _arrays(study: Study, sweep: Sweep, index: int, frame: xr.Dataset) -> dict[str, Any]:
     """What a panel's chunks hold."""
-    panel = sweep.panels[index]
-    own = cells_of(frame, shifted(whole(panel.shape), panel.corner))
+    own = cells_of(frame, sweep.stacks[index].cells)
     contents: dict[str, Any] = {name: dict(own[name].sizes) for name in per_seed(own)}
     if study.summary:  # it counts the runs above each bound
-        contents["bins"] = bin_count(math.prod(panel.shape))
+        contents["bins"] = _bins(sweep)
         contents |= {bound: (name, own[bound].values) for bound, name in bounded(own).items()}
     return contents
 
 
 def _key(sweep: Sweep, index: int, code: str, arrays: dict[str, Any]) -> str:
     """Return a digest of all that decides a panel's chunks. `code` is that of its traces."""
-    panel = sweep.panels[index]
+    panel = sweep.stacks[index].first
     values = [(batch.cells, jax.tree.leaves(batch.game)) for batch in sweep.batches[index]]
     return digest(SOURCE_DIGEST, code, values, sweep.checkpoints_of(panel), panel.watch, arrays)
 

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from regretlab._engine import memory
-from regretlab._engine.batches import BACKENDS, Batch, Seeds
+from regretlab._engine.batches import BACKENDS, Batch, Cells, Seeds
 from regretlab._engine.traces import Survey
 from regretlab._games.pairing import game_for
 from regretlab._protocol.bandit import Bandit
@@ -24,14 +24,17 @@ from regretlab._protocol.rates import Tuned
 from regretlab._protocol.regime import Regime
 from regretlab._protocol.setting import Setting
 from regretlab._sweep import arguments
-from regretlab._sweep.axes import Axis, checked, find_axes, on_grid
+from regretlab._sweep.axes import Axis, Layout, Swept, find_layout, groups_along, on_grid
 from regretlab._sweep.options import Options, with_defaults
 from regretlab._sweep.panel import Panel
 from regretlab._sweep.recording import Record, check_names, checked_record
+from regretlab._sweep.stacks import Stack, stacked
+from regretlab._sweep.values import checked
 from regretlab._util.errors import InputError, unknown, warn
 from regretlab._util.jax_settings import caller_disabled_jit, usual_settings
 
 MOST_CELLS = 10**8
+MOST_PANELS = 10**5
 _DENSE_SWITCHES = 10  # a switch in this many rounds is rarely what a user means to tune for
 _WEIGHT = "log_likelihood_ratio"  # importance-sampled runs mean nothing without it
 
@@ -42,6 +45,7 @@ class Pair(Parameters):
     delay: int = 0
     update_every: int = 1
     metrics: tuple[Metric, ...] = ()
+    rounds: int | None = None
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Sweep:
     """One forecaster on one regime: everything that decides a result but the seeds."""
 
     pair: Pair
-    axes: tuple[Axis, ...]  # of the cells; `rounds` is the last, if it is swept
+    layout: Layout
     horizon: int | None  # None if `rounds` is swept
     budget: np.ndarray | None  # a number or a sequence; None for the regime's own
     given_checkpoints: np.ndarray | None  # None if `rounds` is swept, for final values only
@@ -57,6 +61,18 @@ class Sweep:
     record: tuple[str, ...]
     dtype: str | None
     backend: str
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.layout.axes
+
+    @property
+    def swept(self) -> tuple[Swept, ...]:
+        return self.layout.swept
+
+    @property
+    def dims(self) -> list[str]:
+        return [axis.name for axis in self.axes]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,8 +84,13 @@ class Sweep:
 
     @cached_property
     def panels(self) -> list[Panel]:
-        corners = (range(len(axis.values) if axis.static else 1) for axis in self.axes)
-        return [self._panel(corner) for corner in itertools.product(*corners)]
+        groups = [groups_along(self.layout, axis) for axis in range(len(self.axes))]
+        if (count := math.prod(map(len, groups))) > MOST_PANELS:
+            raise InputError(
+                f"the sweep has {count:,} combinations of vectors and static values, such as "
+                f"experts or rounds, and the limit is {MOST_PANELS:,}"
+            )
+        return [self._panel(cells) for cells in itertools.product(*groups)]
 
     @cached_property
     def checkpoints(self) -> np.ndarray | None:
@@ -79,13 +100,18 @@ class Sweep:
         return np.union1d(self.given_checkpoints, around)
 
     @cached_property
+    def stacks(self) -> list[Stack]:
+        """The panels as the engine takes them, on a stand-in for the seeds."""
+        singles = [Stack(panel, panel.cells, list(self._batches(panel))) for panel in self.panels]
+        return stacked(self.layout, singles)
+
+    @property
     def batches(self) -> list[list[Batch]]:
-        """Each panel as the engine takes it: a batch for each form, on a stand-in for the seeds."""
-        return [list(self._batches(panel)) for panel in self.panels]
+        return [stack.batches for stack in self.stacks]
 
     @cached_property
     def surveys(self) -> list[Survey]:
-        """One for each panel. Tracing all its batches finds the errors in users' methods."""
+        """One for each stack. Tracing all its batches finds the errors in users' methods."""
         traced = [[batch.steps for batch in panel] for panel in self.batches]
         return [first.survey for first, *_ in traced]
 
@@ -114,15 +140,13 @@ class Sweep:
         """The memory that these variables of one run take."""
         return 8 * self.checkpoint_count * sum(self.variables[name].size for name in names)
 
-    def _panel(self, corner: tuple[int, ...]) -> Panel:
-        chosen = {axis.name: index for axis, index in zip(self.axes, corner, strict=True)}
-        pair = on_grid(self.pair, self.axes, chosen)
-        rounds = self.horizon or int(self.axes[-1].values[corner[-1]])
+    def _panel(self, cells: Cells) -> Panel:
+        pair = on_grid(self.pair, self.swept, cells)
+        rounds = arguments.checked_horizon(pair.rounds, pair.regime)
         setting = pair.regime._setting(rounds)
         budgets = tuple(np.ravel(setting.switches if self.budget is None else self.budget).tolist())
         oracle_bytes = 8 * setting.experts * (min(max(budgets), rounds - 1) + 1)
         memory.require(8 * oracle_bytes, "one run", "use fewer experts or a smaller budget")
-        shape = tuple(1 if axis.static else len(axis.values) for axis in self.axes)
         own, setting = setting.switches, replace(setting, switches=max(budgets))
         setting = replace(setting, delay=pair.delay, update_every=pair.update_every)
         with pair.forecaster.blaming("for_setting"):
@@ -132,7 +156,7 @@ class Sweep:
         )
         name = type(pair.forecaster).__name__
         record = Record(self.record, tuple(metric._for(setting) for metric in pair.metrics))
-        return Panel(corner, shape, name, learner, pair.regime, setting, budgets, record, retuned)
+        return Panel(cells, name, learner, pair.regime, setting, budgets, record, retuned)
 
     def _batches(self, panel: Panel) -> Iterator[Batch]:
         for cells, form in panel.forms(self.dtype):
@@ -192,7 +216,7 @@ def plan_study(forecasters: Any, regimes: Any, **options: Unpack[Options]) -> St
             if not (place or name):
                 raise
             raise InputError(f"{label}: {error}") from error.__cause__
-    chosen = arguments.seeds_for(options["seeds"], [sweep.pair.regime for sweep in sweeps.values()])
+    chosen = arguments.seeds_for(options["seeds"], [s.panels[0].regime for s in sweeps.values()])
     return Study(sweeps, chosen, keep, summary, single=not isinstance(forecasters, Mapping))
 
 
@@ -221,33 +245,39 @@ def plan_sweep(forecaster: Any, regime: Any, **options: Unpack[Options]) -> Swee
         for slot, _ in list_values(part):
             if isinstance(slot.owner, Tuned):
                 raise InputError(f"a {kind}'s {slot.path[-2]} cannot be Tuned")
-    check_label_order(forecaster, regime, *recorded.metrics)
+    rounds = options["rounds"]
     pair = Pair(
         checked(forecaster),
         checked(regime),
         arguments.one_or_swept("delay", options["delay"], 0),
         arguments.one_or_swept("update_every", options["update_every"], 1),
         tuple(map(checked, recorded.metrics)),
+        None if rounds is None else arguments.one_or_swept("rounds", rounds, 1),
     )
-    axes = find_axes(pair)
-    horizons = arguments.checked_horizons(options["rounds"], pair.regime)
-    if horizons.ndim:
-        axes.append(Axis("rounds", horizons, ("rounds",), static=True))
-    check_names(recorded, game.labels, [axis.name for axis in axes])
-    if (cells := math.prod(len(axis.values) for axis in axes)) > MOST_CELLS:
-        raise InputError(f"the sweep has {cells:,} cells; the limit is {MOST_CELLS:,}")
+    layout = find_layout(pair, {"budget": budget, "seeds": options["seeds"]})
+    check_label_order(forecaster, regime, *recorded.metrics)
+    names = [axis.name for axis in layout.axes] + [one.name for one in layout.swept]
+    check_names(recorded, game.labels, [*names, *layout.coordinates])
+    if (cells := math.prod(len(axis.values) for axis in layout.axes)) > MOST_CELLS:
+        raise InputError(
+            f"the sweep has {cells:,} cells; the limit is {MOST_CELLS:,}. Plain sequences are "
+            "tried in every combination: for fewer points, see rl.sobol"
+        )
+    first = on_grid(pair, layout.swept, (np.zeros(1, int),) * len(layout.axes))
+    sweeps_rounds = arguments.is_sequence(pair.rounds)
+    longest = arguments.checked_horizon(
+        None if rounds is None else int(np.asarray(pair.rounds).max()), first.regime
+    )
     asked = arguments.LOG_SPACED if checkpoints is None else checkpoints
-    count = arguments.checkpoint_count(asked, int(horizons.max()))
-    if not horizons.ndim:
+    count = arguments.checkpoint_count(asked, longest)
+    if not sweeps_rounds:
         memory.require(32 * count * cells, "one seed's result", "ask for fewer checkpoints")
     sweep = Sweep(
         pair=pair,
-        axes=tuple(axes),
-        horizon=None if horizons.ndim else int(horizons),
+        layout=layout,
+        horizon=None if sweeps_rounds else longest,
         budget=None if budget is None else arguments.whole_numbers("budget", budget, 0),
-        given_checkpoints=(
-            None if horizons.ndim else arguments.checkpoint_rounds(asked, int(horizons))
-        ),
+        given_checkpoints=None if sweeps_rounds else arguments.checkpoint_rounds(asked, longest),
         shows_switches=checkpoints is None,
         record=recorded.names,
         dtype=arguments.checked_dtype(options["dtype"]),

@@ -54,7 +54,7 @@ class FixedShare(Forecaster):
 
     beta: Rate = field(default=None, low=0, schedule=True, role="rate")
     alpha: Rate = field(default=None, low=0, high=1, schedule=True, role="share")
-    prior: Vector = field(default=None, low=0, vector=True)
+    prior: Vector = field(default=None, low=0, ndim=1)
 
     bound_needs_range = False
     knows_delay = True

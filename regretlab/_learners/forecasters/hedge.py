@@ -38,7 +38,7 @@ class Hedge(Forecaster):
     """
 
     beta: Rate = field(default=None, low=0, schedule=True, role="rate")
-    prior: Vector = field(default=None, low=0, vector=True)
+    prior: Vector = field(default=None, low=0, ndim=1)
 
     bound_needs_range = False
     knows_delay = True

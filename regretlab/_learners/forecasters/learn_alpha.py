@@ -28,7 +28,7 @@ class LearnAlpha(LearnsFromOwnPlay):
     """
 
     beta: Tunable = field(default=None, low=0, role="rate")
-    alphas: Vector = field(default=None, low=0, high=1, vector=True)
+    alphas: Vector = field(default=None, low=0, high=1, ndim=1)
 
     bound_needs_range = False
     reads_played_state = True

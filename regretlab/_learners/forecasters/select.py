@@ -43,9 +43,10 @@ class Select(Forecaster):
     are averaged. The R package opera calibrates its rules in this way.
 
     Attributes:
-        forecaster: its sequences, in every combination, form the grid. A rate that is left out
-            gets 2⁻¹⁰, 2⁻⁹, …, 2¹⁰ times its tuned value, which follows the regime's loss range
-            and horizon. A share that is left out gets 0, 10⁻⁴, 10⁻³, 10⁻² and 10⁻¹.
+        forecaster: its sequences, in every combination, form the grid. DataArrays that share their
+            dimension move together, as `sobol`'s do. A rate that is left out gets 2⁻¹⁰, 2⁻⁹, …, 2¹⁰
+            times its tuned value, which follows the regime's loss range and horizon. A share that
+            is left out gets 0, 10⁻⁴, 10⁻³, 10⁻² and 10⁻¹.
     """
 
     forecaster: Any = field(vector=True)
@@ -216,13 +217,26 @@ def _grid_shape(grid: Forecaster) -> tuple[int, ...]:
 
 
 def _laid_out(forecaster: Forecaster) -> Forecaster:
-    """Each flat sequence along an axis of its own, as the host's hooks expect the cells to be."""
-    axes = [path for path, value in _numbers(forecaster).items() if np.ndim(value) == 1]
+    """Put each flat sequence along an axis, as the host's hooks expect the cells to be.
+
+    DataArrays with one dimension share an axis, and any other sequence has its own.
+    """
+    flat = {path: value for path, value in _numbers(forecaster).items() if np.ndim(value) == 1}
+    axis_of = {path: getattr(value, "dims", [path])[0] for path, value in flat.items()}
+    first_along: dict[Any, Any] = {}
+    for path, axis in axis_of.items():
+        first, value = first_along.setdefault(axis, path), flat[path]
+        if first != path and not flat[first][axis].variable.equals(value[axis].variable):
+            raise InputError(
+                f"Select: {first[-1]} and {path[-1]} move together along {axis!r}, but their "
+                "lengths or coordinates differ"
+            )
 
     def place(slot: Any, value: Any) -> Any:
-        if slot.path not in axes:
+        if slot.path not in axis_of:
             return value
-        return value.reshape([-1 if path == slot.path else 1 for path in (*axes, None)])
+        shape = [-1 if axis == axis_of[slot.path] else 1 for axis in (*first_along, None)]
+        return getattr(value, "values", value).reshape(shape)
 
     return forecaster.map_fields(place)
 
@@ -260,4 +274,5 @@ def _checked(slot: Any, value: Any) -> Any:
         raise InputError(f"{label} must be a number or a flat list of numbers, not {value!r:.80}")
     if (outside := numbers[~((numbers >= spec.low) & (numbers <= spec.high))]).size:
         raise InputError(f"{label} must be in [{spec.low:g}, {spec.high:g}], not {outside[0]:g}")
-    return numbers
+    is_labelled = getattr(value, "dims", ()) and not spec.vector
+    return value.astype(float) if is_labelled else numbers

@@ -28,7 +28,7 @@ class Squint(RegretBased):
         scale: by default the width of the losses' range.
     """
 
-    rates: Vector = field(default=None, low=1e-30, high=0.5, vector=True)
+    rates: Vector = field(default=None, low=1e-30, high=0.5, ndim=1)
     scale: Tunable = field(default=None, low=LEAST_SCALE, high=MOST_SCALE, role="setting")
 
     def init(self, experts: int) -> Sums:

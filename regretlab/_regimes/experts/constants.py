@@ -23,7 +23,7 @@ class Constants(Expert):
         high: its last.
     """
 
-    values: Vector = field(default=None, low=-LARGEST, high=LARGEST, vector=True)
+    values: Vector = field(default=None, low=-LARGEST, high=LARGEST, ndim=1)
     grid: int | None = field(default=None, low=2)
     low: Number = field(default=0.0, low=-LARGEST, high=LARGEST)
     high: Number = field(default=1.0, low=-LARGEST, high=LARGEST)

@@ -21,7 +21,7 @@ class Bernoulli(Segmented):
     """
 
     mean: Number = field(default=None, low=0, high=1)
-    means: Vector = field(default=None, low=0, high=1, vector=True)
+    means: Vector = field(default=None, low=0, high=1, ndim=1)
 
     outcome_range = (0.0, 1.0)
 

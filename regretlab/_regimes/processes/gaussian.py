@@ -24,8 +24,8 @@ class Gaussian(Segmented):
 
     mean: Number = field(default=None, low=-LARGEST, high=LARGEST)
     sigma: Number = field(default=None, low=0, high=LARGEST)
-    means: Vector = field(default=None, low=-LARGEST, high=LARGEST, vector=True)
-    sigmas: Vector = field(default=None, low=0, high=LARGEST, vector=True)
+    means: Vector = field(default=None, low=-LARGEST, high=LARGEST, ndim=1)
+    sigmas: Vector = field(default=None, low=0, high=LARGEST, ndim=1)
 
     _keeps_range = True
 

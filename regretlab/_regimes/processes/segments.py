@@ -12,7 +12,7 @@ from regretlab._regimes.processes.process import Process
 
 
 class Segmented(Process, kw_only=True):
-    times: Vector = field(default=None, vector=True)
+    times: Vector = field(default=None, ndim=1)
 
     def _schedules(self) -> dict[str, Any]:
         """By name, each parameter that has a first axis of segments; None if it is not given."""
