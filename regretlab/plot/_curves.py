@@ -1,19 +1,17 @@
-"""Means against the round, the horizon or a parameter."""
+"""Means against the round or the horizon."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from matplotlib.axes import Axes
 
 from regretlab._analysis.choice import Choice
 from regretlab._analysis.results import Datasets, Result
 from regretlab._analysis.risk_curves import CURVES
-from regretlab._analysis.selection import dims_of, final, selected, value_text
-from regretlab._util.errors import InputError, unknown
+from regretlab._analysis.selection import selected
+from regretlab._util.errors import InputError
 from regretlab.plot._comparators import COMPARED, comparators_of, draw_comparators
-from regretlab.plot._legend import add_key
 from regretlab.plot._lines import (
     Series,
     crop_bounds,
@@ -28,21 +26,16 @@ from regretlab.plot._lines import (
 from regretlab.plot._looks import looks
 from regretlab.plot._panels import Drawing, Where, in_panels
 from regretlab.plot._scales import (
-    Ladder,
     finite,
     is_wide,
     label_times,
-    parameter_label,
     set_log_x,
     times,
-    tuned_value,
 )
 from regretlab.plot._style import style
 from regretlab.plot._theory import checked_flag, checked_names, mark_switches
 
-_MOST_TICKS = 8
 _A_COMPARISON = 3  # so many forecasters or regimes are shown for their means, not their bounds
-_TUNED: dict[str, Any] = {"linestyle": "-.", "linewidth": 0.8}
 
 
 @style()
@@ -187,111 +180,3 @@ def _draw_over_time(
     if log_x:
         set_log_x(ax)
     label_times(ax, x)
-
-
-@style()
-def sweep(
-    result: Result,
-    parameter: str | None = None,
-    variable: str | None = None,
-    *,
-    bound: bool = True,
-    level: float = 0.95,
-    log: bool | None = None,
-    ax: Where = None,
-    **cell: Any,
-) -> Any:
-    """The final mean against one parameter, with its band, its bound and the tuned value.
-
-    The line passes through the best cell. A forecaster without the parameter is a level line,
-    and a regime without it has no panel.
-
-    Args:
-        result: what `simulate` or `open` returns.
-        parameter: a swept dimension; by default the first.
-        variable: by default tracking regret if the comparator may switch, or what `bound` is on.
-        bound: whether to draw each cell's bound, dashed, where it has one.
-        level: the confidence level of the band.
-        log: whether y is logarithmic, keeping signs; by default if the range is wide.
-        ax: where to draw, with one for each regime; by default a new figure.
-        **cell: a value, list or slice of any dimension, or of `forecaster` or `regime`.
-    """
-    checked_flag("bound", bound)
-    found, variable = selected(result, variable, cell)
-    found = {leaf: final(data) for leaf, data in found.items()}
-    swept = _checked_parameter(found.values(), variable, parameter)
-    having = {leaf.regime for leaf, data in found.items() if swept in dims_of(data, variable)}
-    found = {leaf: data for leaf, data in found.items() if leaf.regime in having}
-    wide: list[bool] = []
-
-    def prepare(datasets: Datasets) -> Drawing:
-        picked = for_lines(_in_one_unit(datasets, swept), variable, cell, [swept])
-        lines = [series_of(choice, variable, level, None if bound else []) for choice in picked]
-        wide.append(is_dwarfed(lines) or is_wide(means_of(lines)))
-
-        def drawing(ax: Axes) -> str | None:
-            _draw_over_grid(ax, lines, swept)
-            return finish(ax, lines, variable, level, any(wide) if log is None else log)
-
-        return drawing
-
-    return in_panels(result, found, prepare, ax)
-
-
-def _checked_parameter(datasets: Iterable[xr.Dataset], variable: str, name: str | None) -> str:
-    sizes = [(d, data.sizes[d]) for data in datasets for d in dims_of(data, variable)]
-    if not sizes:
-        raise InputError("the result sweeps no parameter: give one a sequence, as in beta=[0.1, 1]")
-    if name is None:
-        return max(sizes, key=lambda item: item[1] > 1)[0]
-    if name not in dict(sizes):
-        raise unknown("swept parameter", name, dict(sizes))
-    return name
-
-
-def _in_one_unit(datasets: dict[str, xr.Dataset], parameter: str) -> dict[str, xr.Dataset]:
-    """Multiples of the tuned value become the values used, if another forecaster has those."""
-    swept = {label: data for label, data in datasets.items() if parameter in data.dims}
-    multiples = [label for label, data in swept.items() if "units" in data[parameter].attrs]
-    if len(multiples) == len(swept):
-        return datasets
-    converted = dict(datasets)
-    for label in multiples:
-        used = swept[label].get(f"{parameter}_used")
-        if used is None or used.dims != (parameter,):
-            raise InputError(f"only some forecasters' {parameter} is Tuned: pick with forecaster=")
-        converted[label] = swept[label].assign_coords({parameter: used.values})
-    return converted
-
-
-def _is_geometric(values: np.ndarray) -> bool:
-    if len(values) < 3 or not np.all((values > 0) & np.isfinite(values)):
-        return False
-    ratios = values[1:] / values[:-1]
-    return bool(ratios[0] >= 1.5 and np.allclose(ratios, ratios[0], rtol=0.05))
-
-
-def _draw_over_grid(ax: Axes, lines: list[Series], parameter: str) -> None:
-    grids = [line.choice.data[parameter] for line in lines if parameter in line.estimates.dims]
-    ladder = Ladder(np.concatenate([grid.values for grid in grids]))
-    values = ladder.values
-    wide = ladder.numeric and (is_wide(values) or _is_geometric(values))
-    scaled = ladder.numeric and np.isfinite(values).all() and not (wide and values[0] <= 0)
-    for line, look in zip(lines, looks(ax, [line.choice for line in lines]), strict=True):
-        swept = parameter in line.estimates.dims
-        x = line.choice.data[parameter].values if swept else values[[0, -1]]
-        draw(ax, x if scaled else ladder.rungs(x), line, look)
-        tuned = tuned_value(line.choice.data, parameter) if swept else None
-        if tuned is not None and (rung := ladder.place(tuned)) is not None:
-            ax.axvline(tuned if scaled else rung, color=look["color"], gid="tuned", **_TUNED)
-            add_key(ax, "tuned by theory", **_TUNED)
-    if not scaled:
-        ladder.label(ax.xaxis)
-    elif wide:
-        set_log_x(ax)
-        if not is_wide(values) and len(values) <= _MOST_TICKS:
-            ax.set_xticks(values, map(value_text, values.tolist()))
-            ax.set_xticks([], minor=True)
-    elif values.dtype.kind in "iu":
-        ax.locator_params("x", integer=True)
-    ax.set_xlabel(parameter_label(grids[0]))

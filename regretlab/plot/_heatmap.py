@@ -1,4 +1,4 @@
-"""The final mean over a grid of two parameters."""
+"""The final mean over two parameters, of a grid or of points."""
 
 from functools import partial
 from typing import Any
@@ -7,22 +7,23 @@ import numpy as np
 import xarray as xr
 from matplotlib import colors
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 
-from regretlab._analysis.choice import Choice, choices
 from regretlab._analysis.intervals import mean_over_seeds, warn_if_fragile
+from regretlab._analysis.points import dimension_of, naming
 from regretlab._analysis.results import Datasets, Leaf, Result
 from regretlab._analysis.selection import (
     cell_text,
     dims_of,
     final,
-    is_learners,
     selected,
-    value_text,
+    sign_of,
     variable_text,
 )
 from regretlab._util.errors import InputError, unknown
 from regretlab.plot._lines import only_one
 from regretlab.plot._panels import Drawing, Where, in_panels
+from regretlab.plot._points import MARK, best_label, best_of, dot_look, index_of, place_on
 from regretlab.plot._scales import (
     Ladder,
     finite,
@@ -31,10 +32,9 @@ from regretlab.plot._scales import (
     parameter_label,
     tuned_value,
 )
-from regretlab.plot._style import INK, ORANGE, plain, style
+from regretlab.plot._style import ORANGE, plain, style
 
 _LETTERS_PER_INCH = 13
-_MARK: dict[str, Any] = {"linestyle": "", "markeredgecolor": INK, "clip_on": False}
 
 
 @style()
@@ -49,12 +49,13 @@ def heatmap(
 ) -> Any:
     """The final mean over two parameters, with the best cell and the tuned point marked.
 
-    Each value of a parameter gets equal room, so the data coordinates of the Axes count cells.
+    On a grid each value of a parameter gets equal room, so the data coordinates of the Axes count
+    cells. Points are coloured dots at their own values, with the better ones on top.
 
     Args:
         result: what `simulate` or `open` returns, with one forecaster that sweeps both parameters.
         variable: by default tracking regret if the comparator may switch, or what `bound` is on.
-        x: a swept dimension; by default the first, which is β for fixed share.
+        x: a swept dimension, or a parameter of points; by default the first, such as β.
         y: another; by default the next.
         ax: where to draw, with one for each regime; by default a new figure.
         **cell: a value, list or slice of any dimension, or of `forecaster` or `regime`.
@@ -68,26 +69,30 @@ def heatmap(
 def _prepared(
     datasets: Datasets, variable: str, x: str | None, y: str | None, cell: dict[str, Any]
 ) -> Drawing:
-    x, y = _plane(next(iter(datasets.values())), variable, x, y)
-    choice = only_one(datasets, variable, cell, [x, y])
-    across, up = Ladder(choice.data[x].values), Ladder(choice.data[y].values)
-    data = choice.data.sel({x: across.values, y: up.values})
-    fixed = {dim: [choice.data[dim].item()] for dim in choice.given}
-    is_choice = is_learners(data, x) and is_learners(data, y)
-    best = [*choices({"": datasets[choice.label].sel(fixed)}, variable, fixed)] if is_choice else []
+    first = next(iter(datasets.values()))
+    x, y = _plane(first, variable, x, y)
+    along = [*dict.fromkeys(map(str, (*first[x].dims, *first[y].dims)))]
+    choice = only_one(datasets, variable, cell, along)
+    data, whole = choice.data, datasets[choice.label]
+    best = best_of(whole, choice, variable, along)
     estimates = mean_over_seeds(data, variable)
     warn_if_fragile(estimates, variable_text(data, variable, choice.label))
-    means = estimates["mean"].transpose(y, x)
+    means = estimates["mean"]
 
     def drawing(ax: Axes) -> None:
-        _paint(ax, means.values, variable_text(data, variable), int(estimates["seeds"].max()))
-        across.label(ax.xaxis)
-        up.label(ax.yaxis)
+        is_grid = along == [x, y]
+        ladders = {name: Ladder(data[name].values) for name in (x, y)}
+        paint = _paint_cells if is_grid else partial(_paint_dots, sign=sign_of(data, variable))
+        colours, places = paint(ax, means, ladders)
+        _add_bar(ax, colours, means, variable_text(data, variable), int(estimates["seeds"].max()))
         ax.set(xlabel=parameter_label(data[x]), ylabel=parameter_label(data[y]))
         ax.set_title(plain(choice.text))
-        if best and best[0].best:
-            _mark_best(ax, best[0], variable, {x: across, y: up})
-        _mark_tuned(ax, data, {x: across, y: up})
+        if best:
+            indices = {dim: index_of(data, best, dim) for dim in along}
+            at = [[one.isel(indices, missing_dims="ignore").values] for one in places]
+            label = best_label(whole, best, variable, along)
+            ax.plot(*at, marker="o", markersize=8, color="white", label=label, gid="best", **MARK)
+        _mark_tuned(ax, data, ladders, is_grid)
 
     return drawing
 
@@ -95,56 +100,97 @@ def _prepared(
 def _with_grid(
     datasets: dict[Leaf, xr.Dataset], variable: str, x: str | None, y: str | None
 ) -> dict[Leaf, xr.Dataset]:
-    """The forecasters that sweep the dimensions asked for, and at least two."""
-    dims = {label: dims_of(data, variable) for label, data in datasets.items()}
-    known = {dim for some in dims.values() for dim in some}
-    wanted = [name for name in (x, y) if name is not None]
-    for name in set(wanted) - known:
-        raise unknown("swept parameter", name, known)
-    able = [label for label, some in dims.items() if len(some) > 1 and {*wanted} <= {*some}]
+    """The forecasters that sweep the parameters asked for, and at least two."""
+    swept = {label: _coordinates(data, variable) for label, data in datasets.items()}
+    wanted = {name for name in (x, y) if name is not None}
+    for name in wanted.difference(*swept.values()):
+        raise unknown("swept parameter", name, set().union(*swept.values()))
+    able = [
+        label
+        for label, data in datasets.items()
+        if wanted <= swept[label] and len(wanted.union(_defaults(data, variable))) > 1
+    ]
     if not able or (x is not None and x == y):
         raise InputError("a heat map needs a forecaster that sweeps two different parameters")
     return {label: datasets[label] for label in able}
 
 
+def _coordinates(data: xr.Dataset, variable: str) -> set[str]:
+    """Return the names that may be put on an axis."""
+    dims = dims_of(data, variable)
+    return {*dims, *(str(name) for name in data.coords if dimension_of(data, str(name)) in dims)}
+
+
+def _defaults(data: xr.Dataset, variable: str) -> list[str]:
+    """Return the names that go on the axes if none is asked for, in order."""
+    names = [name for name in naming(data, dims_of(data, variable)) if data[name].ndim == 1]
+    return sorted(names, key=lambda name: data[name].size == 1)
+
+
 def _plane(data: xr.Dataset, variable: str, x: str | None, y: str | None) -> tuple[str, str]:
-    free = [dim for dim in dims_of(data, variable) if dim not in (x, y)]
-    free.sort(key=lambda dim: data.sizes[dim] == 1)
+    free = [name for name in _defaults(data, variable) if name not in (x, y)]
     return x or free.pop(0), y or free.pop(0)
 
 
-def _paint(ax: Axes, means: np.ndarray, what: str, seeds: int) -> None:
-    shown = finite([means])
-    log = is_wide(shown) and shown.min() > 0
-    norm = colors.LogNorm() if log else colors.Normalize()
-    image = ax.imshow(means, origin="lower", aspect="auto", interpolation="nearest", norm=norm)
+def _paint_cells(
+    ax: Axes, means: xr.DataArray, ladders: dict[str, Ladder]
+) -> tuple[ScalarMappable, list[xr.Variable]]:
+    """Paint a grid. Return its colours, and where its cells lie along each axis."""
+    (x, across), (y, up) = ladders.items()
+    image = means.sel({x: across.values, y: up.values}).transpose(y, x).values
+    look: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
+    colours = ax.imshow(image, norm=_norm(means), **look)
+    across.label(ax.xaxis)
+    up.label(ax.yaxis)
+    ax.spines[:].set_visible(False)
+    ax.grid(False)
+    return colours, [xr.Variable(dim, ladders[dim].rungs(means[dim].values)) for dim in ladders]
+
+
+def _paint_dots(
+    ax: Axes, means: xr.DataArray, ladders: dict[str, Ladder], sign: int
+) -> tuple[ScalarMappable, list[xr.Variable]]:
+    """Paint points. Return their colours, and where they lie along each axis."""
+    places = [
+        xr.Variable(means[name].dims, place_on(axis, means[name].values))
+        for name, axis in zip(ladders, (ax.xaxis, ax.yaxis), strict=True)
+    ]
+    order = np.argsort(-sign * means.values.ravel(), kind="stable")
+    x, y, values = (
+        array.set_dims(means.sizes).values.ravel()[order] for array in (*places, means.variable)
+    )
+    look = dot_look(means.size)
+    size = (1.6 * look.pop("markersize")) ** 2
+    colours = ax.scatter(x, y, size, values, norm=_norm(means), linewidths=0, gid="points", **look)
+    return colours, places
+
+
+def _norm(means: xr.DataArray) -> colors.Normalize:
+    shown = finite([means.values])
+    return colors.LogNorm() if is_wide(shown) and shown.min() > 0 else colors.Normalize()
+
+
+def _add_bar(ax: Axes, colours: ScalarMappable, means: xr.DataArray, what: str, seeds: int) -> None:
     label = plain(f"{what}, mean of {seeds:,} seeds" if seeds > 1 else what)
     if len(label) > _LETTERS_PER_INCH * ax.bbox.height / ax.figure.dpi:
         label = label.replace(", mean of", ",\nmean of")
-    bar = ax.figure.colorbar(image, ax=ax, label=label, pad=0.02)
+    bar = ax.figure.colorbar(colours, ax=ax, label=label, pad=0.02)
     bar.outline.set_visible(False)
-    if log:
+    if isinstance(colours.norm, colors.LogNorm):
+        shown = finite([means.values])
         label_short_log(bar.ax.yaxis, shown.min(), shown.max())
-    ax.spines[:].set_visible(False)
-    ax.grid(False)
 
 
-def _mark_best(ax: Axes, best: Choice, variable: str, ladders: dict[str, Ladder]) -> None:
-    """Mark the cell that a table would show, with the mean that it would give."""
-    mean = value_text(mean_over_seeds(best.data, variable)["mean"].item())
-    seeds = " on held-out seeds" if best.held_out else ""
-    label = plain(f"best cell{best.how}: {cell_text(best.data, ladders)}, with {mean}{seeds}")
-    at = [ladder.rungs(best.data[dim].values.ravel()) for dim, ladder in ladders.items()]
-    ax.plot(*at, marker="o", markersize=8, color="white", label=label, gid="best", **_MARK)
-
-
-def _mark_tuned(ax: Axes, data: xr.Dataset, ladders: dict[str, Ladder]) -> None:
+def _mark_tuned(ax: Axes, data: xr.Dataset, ladders: dict[str, Ladder], is_grid: bool) -> None:
     tuned = {dim: value for dim in ladders if (value := tuned_value(data, dim)) is not None}
     if len(tuned) < len(ladders):
         return
     places = [ladders[dim].place(value) for dim, value in tuned.items()]
     point = xr.Dataset(coords={dim: ((), value, data[dim].attrs) for dim, value in tuned.items()})
-    outside = ", off the grid" if None in places else ""
+    outside = (", off the grid" if is_grid else ", outside the points") if None in places else ""
     label = plain(f"tuned by theory{outside}: {cell_text(point, tuned)}")
+    if not is_grid:  # points lie at their own values, unless one is infinite
+        sides = zip(ladders.values(), tuned.values(), places, strict=True)
+        places = [value if np.isfinite(own.values).all() else rung for own, value, rung in sides]
     at = np.full(2, np.nan) if outside else np.array(places)
-    ax.plot(*at, marker="*", markersize=12, color=ORANGE, label=label, gid="tuned", **_MARK)
+    ax.plot(*at, marker="*", markersize=12, color=ORANGE, label=label, gid="tuned", **MARK)

@@ -23,6 +23,7 @@ from regretlab.plot._style import OWN_FIGURES, SIZE, plain, style, wrapped
 
 Where = Axes | Sequence[Axes] | np.ndarray | None
 Drawing = Callable[[Axes], str | None]  # returns the title of its legend
+Prepare = Callable[[Datasets], Drawing]  # takes one regime's results
 
 MOST_PANELS = 36
 _PANEL = (3.7, 2.9)  # inches
@@ -47,26 +48,30 @@ def new_panels(
 def in_panels(
     result: Result,
     found: dict[Leaf, xr.Dataset],
-    prepare: Callable[[Datasets], Drawing],
+    prepare: Prepare | list[Prepare],
     ax: Where,
     below: bool = False,
 ) -> Any:
     """Draws the part `found` of a result. All is prepared first, so a refusal opens no figure.
 
-    Returns the Axes, or an array with one for each regime. `below` suits plots with no free corner.
+    Returns the Axes, or an array with one for each regime and each way to `prepare` it. `below`
+    suits plots with no free corner.
     """
     regimes = by_regime(found)
-    if len(regimes) > MOST_PANELS:
+    ways = prepare if isinstance(prepare, list) else [prepare]
+    names = [regime for regime in regimes for _ in ways]
+    if len(names) > MOST_PANELS:
+        what = "regimes" if len(ways) == 1 else "panels"
         raise InputError(
-            f"that is {len(regimes)} regimes, and a plot takes {MOST_PANELS}: pick with regime="
+            f"that is {len(names)} {what}, and a plot takes {MOST_PANELS}: pick with regime="
         )
     drawings = []
     for regime, datasets in regimes.items():
         with in_regime(regime):
-            drawings.append(prepare(datasets))
-    axes = _axes(ax, list(regimes))
+            drawings += [way(datasets) for way in ways]
+    axes = _axes(ax, names)
     titles = []
-    for regime, drawing, panel in zip(regimes, drawings, axes, strict=True):
+    for regime, drawing, panel in zip(names, drawings, axes, strict=True):
         reserve(panel.figure.figure, (leaf.forecaster for leaf in leaves(result)))
         titles.append(drawing(panel))
         if regime:
@@ -88,6 +93,8 @@ def _axes(given: Where, regimes: list[str]) -> list[Axes]:
     axes = np.ravel(np.asarray(given, object)).tolist()
     if not all(isinstance(ax, Axes) for ax in axes):
         raise InputError(f"ax must be a matplotlib Axes, or several, not {given!r:.80}")
+    if len(axes) < len(regimes) > len(set(regimes)):
+        raise InputError(f"each parameter needs an Axes: give {len(regimes)} as ax, or name one")
     if len(axes) < len(regimes):
         raise InputError(
             f"each regime needs its own Axes: give {len(regimes)} as ax, or regime= one of "
