@@ -54,7 +54,18 @@ class Batch:
         sides = list(zip(self.cells, box, strict=True))
         inside = [np.flatnonzero((kept >= side.start) & (kept < side.stop)) for kept, side in sides]
         cells = tuple(kept[i] - side.start for (kept, side), i in zip(sides, inside, strict=True))
+        return self._part(inside, cells, seeds)
 
+    def among(self, cells: Cells) -> "Batch":
+        """Its cells that are among these of the panel, counted within these."""
+        sides = list(zip(self.cells, cells, strict=True))
+        inside = [np.flatnonzero(np.isin(kept, side)) for kept, side in sides]
+        own = (
+            np.searchsorted(side, kept[i]) for (kept, side), i in zip(sides, inside, strict=True)
+        )
+        return self._part(inside, tuple(own), np.zeros(1))
+
+    def _part(self, inside: list[np.ndarray], cells: Cells, seeds: np.ndarray) -> "Batch":
         def cut(leaf: np.ndarray) -> np.ndarray:
             for axis, indices in enumerate(inside, start=leaf.ndim - len(self.grid)):
                 leaf = leaf.take(indices, axis) if leaf.shape[axis] > 1 else leaf

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regretlab._engine import memory
-from regretlab._engine.batches import Arrays, Seeds, seed_array
+from regretlab._engine.batches import Arrays, Seeds, Shape, seed_array
 from regretlab._engine.traces import digest
 from regretlab._store.files import Damaged, write_atomically
 from regretlab._util.errors import InputError
@@ -29,12 +29,35 @@ _LONGEST_LISTED = 10**7
 _ONE_PARSER = threading.Lock()  # NumPy uses `ast`, which in Python 3.11 can fail across threads
 
 
+class Source(NamedTuple):
+    """A box that was stored for another panel, and that holds all the cells of this one."""
+
+    folder: str
+    number: int
+    shape: Shape  # of that box
+    positions: np.ndarray  # for each cell of this panel, its row-major position in that box
+
+
 class Chunk(NamedTuple):
     path: Path
     stored: Seeds
     used: Seeds  # those of its seeds that it supplies
     voided: bool
     backend: str
+    source: Source | None = None
+
+    def read(self, names: Iterable[str] | None = None) -> Arrays:
+        """Return its arrays, for just the cells of the panel that it supplies."""
+        arrays = read_chunk(self.path, names)
+        if self.source is None:
+            return arrays
+        _, _, shape, positions = self.source
+        for name in arrays.keys() - {"seed", VOID_REASON}:
+            array = arrays[name]
+            if array.shape[: len(shape)] != shape:
+                raise Damaged(self.path)
+            arrays[name] = array.reshape(-1, *array.shape[len(shape) :])[positions, ...]
+        return arrays
 
 
 def write_chunk(

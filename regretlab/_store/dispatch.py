@@ -20,8 +20,9 @@ from regretlab._engine import memory
 from regretlab._engine.batches import Shape, box_shape, even_share
 from regretlab._engine.execute import Capacity, tile_seeds
 from regretlab._store.chunks import tidy, write_chunk
-from regretlab._store.files import Interrupted
+from regretlab._store.files import Folder, Interrupted
 from regretlab._store.plan import Part, Plan, Program, StoredPanel, cells_of
+from regretlab._store.reuse import with_stored_cells
 from regretlab._store.stitching import Held
 from regretlab._store.workers import PROCESS_BYTES, TASKS_PER_PROCESS, Outcome, Task, Workers
 from regretlab._util.errors import InputError
@@ -70,6 +71,8 @@ def with_boxes(plan: Plan, chunks: Path | None, workers: Workers) -> Plan:
     """Whichever machine starts a panel chooses the shape of its chunks, and others follow."""
 
     def box(panel: StoredPanel, program: Program) -> Shape:
+        if panel.sources:
+            return panel.shape
         for path in sorted(chunks.glob(f"{panel.key}_*")) if chunks else ():
             if stored := re.fullmatch(rf"{panel.key}_([1-9]\d*(x[1-9]\d*)*)", path.name):
                 return tuple(map(int, stored[1].split("x")))
@@ -87,6 +90,12 @@ def with_boxes(plan: Plan, chunks: Path | None, workers: Workers) -> Plan:
         for label, each in plan.panels.items()
     }
     return replace(plan, panels=panels)
+
+
+def arranged(plan: Plan, place: Folder, workers: Workers) -> Plan:
+    """Return a new plan with its panels and boxes cut to suit what a folder already holds."""
+    divided = with_stored_cells(with_boxes(plan, place.chunks, workers), place)
+    return with_boxes(divided, place.chunks, workers)
 
 
 def task_seconds(elapsed: float) -> float:

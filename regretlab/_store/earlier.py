@@ -30,7 +30,7 @@ def keep_earlier_study(place: Folder, plan: Plan) -> None:
     if names and names <= plan.chunk_folders:
         return
     written = time.strftime("%Y-%m-%d_%H-%M-%S", time.gmtime(latest.stat().st_mtime))
-    chunks = [path for name in names for path in (place.chunks / name).glob("*.npz")]
+    chunks = [path for name in names for path in (place.chunks / name).glob("*.np[yz]")]
     for path in [*chunks, *files]:
         _link_or_copy(path, place.earlier / written / path.relative_to(place.path))
     warn(

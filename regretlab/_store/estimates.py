@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regretlab._engine.execute import Capacity, trial_seconds
-from regretlab._store.dispatch import size_of, task_seconds, with_boxes
+from regretlab._store.dispatch import arranged, size_of, task_seconds, with_boxes
 from regretlab._store.files import Folder
 from regretlab._store.plan import Part, Plan, work_in
 from regretlab._store.slabs import SLAB_BYTES
@@ -45,8 +45,9 @@ def estimate_plan(
     here, chunks = ThisProcess(plan.programs, device), None
     if out is not None:
         (place := Folder.at(out)).check()
-        chunks = place.chunks
-    plan = with_boxes(plan, chunks, here)
+        plan, chunks = arranged(plan, place, here), place.chunks
+    else:
+        plan = with_boxes(plan, None, here)
     parts = plan.parts(chunks)
     left, runs = plan.left(parts), sum(map(plan.runs, plan.frames))
     missing: dict[str, Counter[int]] = defaultdict(Counter)

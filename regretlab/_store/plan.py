@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ from regretlab._engine.batches import (
     shape_of,
 )
 from regretlab._engine.traces import Survey
-from regretlab._store.chunks import Chunk, chunks_by_box, find_seeds, share, split
+from regretlab._store.chunks import Chunk, Source, chunks_by_box, find_seeds, share, split
 from regretlab._store.files import Damaged, library_versions, read_tree, write_tree
 from regretlab._store.summary import MIDDLE, bin_count, per_seed, summary_bytes
 
@@ -36,6 +36,7 @@ class StoredPanel(NamedTuple):
     cells: Cells  # its indices along each axis of the sweep, rising
     box: Shape  # of a chunk's cells
     rounds: int
+    sources: tuple[Source, ...] = ()  # which supply chunks too, if it is a single box
 
     @property
     def shape(self) -> Shape:
@@ -51,6 +52,7 @@ class Program(NamedTuple):
     """All that a worker needs to compute a panel. It is never written to the folder."""
 
     batches: list[Batch]
+    cell_keys: np.ndarray  # for each cell, a digest of all that decides its runs
     needs: Survey
     variables: dict[str, jax.ShapeDtypeStruct]  # to hold of one run at one checkpoint
     run_bytes: int
@@ -59,6 +61,11 @@ class Program(NamedTuple):
     # Takes a frame, seeds and the engine's arrays. It refuses faulty runs, and returns the frame's
     # variables over `seed`, and for each cell the reason why its bounds are void.
     check: Callable[[xr.Dataset, np.ndarray, Arrays], tuple[Arrays, np.ndarray]]
+
+    def among(self, cells: Cells) -> "Program":
+        """Return the program of a box of its cells."""
+        batches = [part for batch in self.batches if all((part := batch.among(cells)).grid)]
+        return self._replace(batches=batches, cell_keys=self.cell_keys[np.ix_(*cells)])
 
 
 class Part(NamedTuple):
@@ -118,13 +125,16 @@ class Plan:
 
     @property
     def chunk_folders(self) -> set[str]:
-        return {panel.name for panels in self.panels.values() for panel in panels}
+        """The names of those that it reads."""
+        panels = [panel for each in self.panels.values() for panel in each]
+        return {p.name for p in panels} | {source.folder for p in panels for source in p.sources}
 
     def runs(self, label: str) -> int:
         return self.frames[label].precision.size * len(self.seeds)
 
     def parts(self, chunks: Path | None) -> list[Part]:
         """With what is stored for each in `chunks`."""
+        listed = cache(lambda folder: chunks_by_box(chunks / folder) if chunks else {})
         parts = []
         for label, panels in self.panels.items():
             wanted = [self.seeds]
@@ -132,10 +142,16 @@ class Plan:
                 first, second = split(self.seeds, range(self.frames[label].attrs[MIDDLE]))
                 wanted = [first, *second]
             for index, panel in enumerate(panels):
-                paths = chunks_by_box(chunks / panel.name) if chunks else {}
                 for number, box in enumerate(boxes(panel.shape, panel.box)):
-                    found = find_seeds(wanted, paths.get(number, ()), not self.summary)
-                    parts.append(Part(label, index, panel, number, box, *found))
+                    sources = dict.fromkeys(listed(panel.name).get(number, ()), None) | {
+                        path: source
+                        for source in panel.sources
+                        if (source.folder, source.number) != (panel.name, number)
+                        for path in listed(source.folder).get(source.number, ())
+                    }
+                    found, gaps, damaged = find_seeds(wanted, sources, not self.summary)
+                    found = [chunk._replace(source=sources[chunk.path]) for chunk in found]
+                    parts.append(Part(label, index, panel, number, box, found, gaps, damaged))
         return parts
 
     def left(self, parts: list[Part], shard: int | None = None) -> list[Part]:
@@ -178,7 +194,7 @@ class Plan:
         """Of one cell's summary, or of one run."""
         frame = self.frames[label]
         if self.summary:
-            return summary_bytes(frame, bins_for(self.panels[label])) // frame.precision.size
+            return summary_bytes(frame, bin_count(frame.precision.size)) // frame.precision.size
         own = (frame[name].shape[frame.precision.ndim + 1 :] for name in per_seed(frame))
         return 8 * sum(map(math.prod, own))
 
@@ -186,11 +202,6 @@ class Plan:
 def work_in(parts: Iterable[Part]) -> int:
     """Of their gaps, in runs × rounds, the unit of progress."""
     return sum(part.missing * part.stored.rounds for part in parts)
-
-
-def bins_for(panels: Iterable[StoredPanel]) -> int:
-    """Return the number of bins in the histograms of a label with these panels."""
-    return bin_count(max(math.prod(panel.shape) for panel in panels))
 
 
 def cells_of(frame: xr.Dataset, cells: Cells) -> xr.Dataset:
@@ -225,6 +236,11 @@ def _fields(panel: StoredPanel) -> dict[str, Any]:
     fields |= {"shape": panel.shape, "box": panel.box, "rounds": panel.rounds}
     if any(side[-1] - side[0] >= len(side) for side in panel.cells):
         fields["indices"] = [side.tolist() for side in panel.cells]
+    if panel.sources:
+        fields["sources"] = [
+            source._asdict() | {"positions": source.positions.ravel().tolist()}
+            for source in panel.sources
+        ]
     return fields
 
 
@@ -234,4 +250,12 @@ def _panel(fields: dict[str, Any]) -> StoredPanel:
     sides = zip(fields["corner"], fields["shape"], strict=True)
     indices = fields.get("indices") or [np.arange(first, first + length) for first, length in sides]
     cells = tuple(np.array(side, int) for side in indices)
-    return StoredPanel(fields["key"], cells, tuple(fields["box"]), fields["rounds"])
+    sources = tuple(_source(own, fields["shape"]) for own in fields.get("sources", ()))
+    return StoredPanel(fields["key"], cells, tuple(fields["box"]), fields["rounds"], sources)
+
+
+def _source(fields: dict[str, Any], shape: Shape) -> Source:
+    if not fields["folder"].replace("_", "").isalnum():
+        raise ValueError("a source names a folder inside chunks/")
+    positions = np.array(fields["positions"], int).reshape(shape)
+    return Source(fields["folder"], fields["number"], tuple(fields["shape"]), positions)

@@ -9,12 +9,19 @@ import numpy as np
 import xarray as xr
 
 from regretlab._engine.batches import Arrays, Seeds, box_within, seed_array
-from regretlab._store.chunks import VOID, VOID_REASON, Chunk, positions, read_chunk, split, tidy
+from regretlab._store.chunks import VOID, VOID_REASON, Chunk, positions, split, tidy
 from regretlab._store.files import FORMAT_VERSION, Folder, provenance, read_tree
 from regretlab._store.finishing import finish, with_runs
 from regretlab._store.plan import Part, Plan, read_plan
 from regretlab._store.stitching import Held, Piece, Stitched, shape_with
-from regretlab._store.summary import MIDDLE, labelled_summary, merged, per_seed, with_halves
+from regretlab._store.summary import (
+    MIDDLE,
+    labelled_summary,
+    merged,
+    per_seed,
+    same_bins,
+    with_halves,
+)
 from regretlab._util.errors import InputError
 from regretlab._util.trees import as_returned, by_label
 
@@ -179,7 +186,7 @@ def _void_reasons(frame: xr.Dataset, parts: list[Part]) -> np.ndarray:
     for part in parts:
         for chunk in part.chunks:
             if chunk.voided:
-                found = read_chunk(chunk.path, [VOID, VOID_REASON])
+                found = chunk.read([VOID, VOID_REASON])
                 reason = str(found[VOID_REASON])
                 reasons[part.place] = np.where(found[VOID], reason, reasons[part.place])
     return reasons
@@ -196,7 +203,7 @@ def _summary(frame: xr.Dataset, parts: list[Part]) -> xr.Dataset:
         for is_second in (False, True)
     ]
     if all(part.chunks for half in halves for part in half):
-        summary = with_halves(frame, *(_merged_parts(frame, half) for half in halves))
+        summary = with_halves(frame, *same_bins([_merged_parts(frame, half) for half in halves]))
     else:
         summary = labelled_summary(frame, _merged_parts(frame, parts))
     return summary.isel(_cells_within(frame, parts))
@@ -204,16 +211,21 @@ def _summary(frame: xr.Dataset, parts: list[Part]) -> xr.Dataset:
 
 def _merged_parts(frame: xr.Dataset, parts: list[Part]) -> Arrays:
     shape, arrays = frame.precision.shape, {}
-    for part in parts:
-        for name, values in reduce(merged, map(_statistics, part.chunks)).items():
+    by_part = [reduce(_merged_chunks, map(_statistics, part.chunks)) for part in parts]
+    for part, statistics in zip(parts, same_bins(by_part), strict=True):
+        for name, values in statistics.items():
             if name not in arrays:
                 arrays[name] = np.zeros((*shape, *values.shape[len(shape) :]), values.dtype)
             arrays[name][part.place] = values
     return arrays
 
 
+def _merged_chunks(first: Arrays, second: Arrays) -> Arrays:
+    return merged(*same_bins([first, second]))
+
+
 def _statistics(chunk: Chunk) -> Arrays:
-    return {k: v for k, v in read_chunk(chunk.path).items() if k not in ("seed", VOID, VOID_REASON)}
+    return {k: v for k, v in chunk.read().items() if k not in ("seed", VOID, VOID_REASON)}
 
 
 def _runs(
@@ -222,7 +234,7 @@ def _runs(
     if not finished:
         seeds, parts = _most_finished(seeds, parts)
     pieces = [
-        Piece(chunk.path, part.indices, len(chunk.stored), taken, positions(used, seeds), in_memory)
+        Piece(chunk, part.indices, taken, positions(used, seeds), in_memory)
         for part in parts
         for chunk in part.chunks
         if len(used := chunk.used if finished else split(chunk.used, seeds)[0])

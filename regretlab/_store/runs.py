@@ -12,7 +12,7 @@ from typing import Any
 import xarray as xr
 
 from regretlab._engine import memory
-from regretlab._store.dispatch import OnStudyProgress, Tally, fill_gaps, with_boxes
+from regretlab._store.dispatch import OnStudyProgress, Tally, arranged, fill_gaps, with_boxes
 from regretlab._store.earlier import keep_earlier_study
 from regretlab._store.files import (
     Damaged,
@@ -27,6 +27,7 @@ from regretlab._store.files import (
 )
 from regretlab._store.plan import Plan, work_in, write_plan
 from regretlab._store.reading import merged_tree
+from regretlab._store.reuse import write_cell_keys
 from regretlab._store.stitching import Held
 from regretlab._store.workers import Workers, workers_for
 from regretlab._util.errors import InputError, ResultWarning
@@ -57,10 +58,13 @@ def run_plan(
     with ExitStack() as held:
         workers = held.enter_context(closing(workers_for(plan.programs, client, device, shard)))
         plan = replace(plan, shards=shards)
-        _require_room(with_boxes(plan, place.chunks, workers), place, number)
+        _require_room(arranged(plan, place, workers), place, number)
         with place.entered(held, plan.study, shard):
-            plan = with_boxes(plan, place.chunks, workers)  # another shard may just have begun
+            plan = arranged(plan, place, workers)  # another shard may just have begun
+            workers.programs = plan.programs
             _make_folders(plan, place.chunks)
+            for (label, index), program in plan.programs.items():
+                write_cell_keys(place.chunks / plan.panels[label][index].name, program.cell_keys)
             if place.attributes(place.plan).get("plan") != plan.text:
                 keep_earlier_study(place, plan)
                 write_plan(plan, place.plan)

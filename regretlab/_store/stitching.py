@@ -13,7 +13,7 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from regretlab._engine.batches import Arrays, Cells, Seeds, outer_index, seed_array
-from regretlab._store.chunks import positions, read_chunk
+from regretlab._store.chunks import Chunk, positions
 from regretlab._store.files import Damaged
 from regretlab._store.plan import Part, Plan
 from regretlab._store.slabs import uncache
@@ -48,10 +48,9 @@ class Held:
 
 
 class Piece(NamedTuple):
-    path: Path
+    chunk: Chunk
     cells: Cells
-    stored: int  # how many seeds the chunk has
-    taken: Seeds  # positions among those
+    taken: Seeds  # positions among the chunk's seeds
     placed: Seeds  # the same seeds' positions in the whole, increasing
     held: bool  # whether its values are in the `Held` result already
 
@@ -113,10 +112,10 @@ class Stitched(BackendArray):
         return found.size
 
     def _chunk(self, piece: Piece) -> np.ndarray:
-        array = read_chunk(piece.path, [self.name])[self.name]
+        array = piece.chunk.read([self.name])[self.name]
         own = self.shape[len(piece.cells) + 1 :]
-        if array.shape != (*map(len, piece.cells), piece.stored, *own):
-            raise Damaged(piece.path)
+        if array.shape != (*map(len, piece.cells), len(piece.chunk.stored), *own):
+            raise Damaged(piece.chunk.path)
         return array
 
 

@@ -215,6 +215,21 @@ def merged_histogram(first: Histogram, second: Histogram) -> Histogram:
     return Histogram(rebinned(first) + rebinned(second), low, high)
 
 
+def same_bins(summaries: list[Arrays]) -> list[Arrays]:
+    """Return summaries with as few bins as the coarsest has, for a study whose size has changed."""
+    names = [key.removesuffix(".histogram") for key in summaries[0] if key.endswith(".histogram")]
+    summaries = [dict(arrays) for arrays in summaries]
+    for name in names:
+        bins = min(arrays[f"{name}.histogram"].shape[-1] for arrays in summaries)
+        for arrays in summaries:
+            counts, low, high = own = _histogram(_of(arrays, name))
+            if counts.shape[-1] > bins:
+                start, width = own.edges
+                left_edges = start[..., None] + width[..., None] * np.arange(counts.shape[-1])
+                arrays[f"{name}.histogram"] = _binned(left_edges, counts, low, high, bins)
+    return summaries
+
+
 def _edges(low: np.ndarray, high: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray]:
     low, high = np.where(low <= high, [low, high], 0)
     least = np.maximum((high - low) / (bins - 1), _FINEST_RELATIVE * np.maximum(high, -low))

@@ -5,7 +5,6 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
-import jax
 import numpy as np
 import xarray as xr
 
@@ -15,11 +14,11 @@ from regretlab._engine.execute import blank_arrays
 from regretlab._engine.traces import digest
 from regretlab._store.chunks import tidy
 from regretlab._store.estimates import Estimate, estimate_plan
-from regretlab._store.plan import Plan, Program, StoredPanel, cells_of
+from regretlab._store.plan import Plan, Program, StoredPanel
 from regretlab._store.runs import run_plan, run_unstored
-from regretlab._store.sources import SOURCE_DIGEST
-from regretlab._store.summary import MIDDLE, bin_count, bounded, per_seed
+from regretlab._store.summary import MIDDLE, bin_count, per_seed
 from regretlab._sweep.faults import check_faults
+from regretlab._sweep.keys import cell_keys
 from regretlab._sweep.labels import labelled, run_variables
 from regretlab._sweep.panel import Panel
 from regretlab._sweep.sweep import Study, Sweep
@@ -69,27 +68,28 @@ def make_plan(study: Study, config: str = "", reused: bool = True) -> Plan:
                     f"{label} calls back into Python, where an edit could not be noticed, so its "
                     "results cannot be stored for reuse: write it with JAX alone"
                 )
-            stack, arrays = sweep.stacks[index], _arrays(study, sweep, index, frames[label])
-            key = _key(sweep, index, code or f"{label} {index}", arrays)
+            stack = sweep.stacks[index]
+            cells = cell_keys(sweep, stack, frames[label], study.summary, label * (code is None))
             rounds = int(sweep.checkpoints_of(stack.first)[-1])
-            panels[label].append(StoredPanel(key, stack.cells, stack.shape, rounds))
-            programs[label, index] = _program(study, sweep, index, rounds)
+            panels[label].append(StoredPanel(digest(cells), stack.cells, stack.shape, rounds))
+            programs[label, index] = _program(study, sweep, index, rounds, cells)
     seeds = tidy(study.seeds)
     keys = {label: [panel.key for panel in each] for label, each in panels.items()}
     name = digest(keys, seeds, study.single, config, [_contents(f) for f in frames.values()])
     return Plan(name, frames, panels, seeds, study.summary, study.single, config, programs=programs)
 
 
-def _program(study: Study, sweep: Sweep, index: int, rounds: int) -> Program:
+def _program(study: Study, sweep: Sweep, index: int, rounds: int, keys: np.ndarray) -> Program:
     held, needs = study.held(sweep), sweep.surveys[index]
     per_round = max(needs.longest_axis, needs.state_bytes / 32) + 4
     return Program(
         batches=sweep.batches[index],
+        cell_keys=keys,
         needs=needs,
         variables=held,
         run_bytes=sweep.run_bytes(held),
         run_cost=rounds * per_round + sweep.run_bytes(sweep.variables),
-        bins=_bins(sweep),
+        bins=bin_count(math.prod(sweep.shape)),
         check=partial(_checked_runs, sweep, sweep.stacks[index].first),
     )
 
@@ -117,31 +117,10 @@ def _is_halved(study: Study) -> bool:
     return study.summary and len(study.seeds) > 1 and has_choice
 
 
-def _bins(sweep: Sweep) -> int:
-    return bin_count(max(math.prod(stack.shape) for stack in sweep.stacks))
-
-
 def _middle_seed(seeds: Seeds) -> int:
     if isinstance(seeds, range):
         return seeds[:: 1 if seeds.step > 0 else -1][len(seeds) // 2]
     return int(np.sort(seeds)[len(seeds) // 2])
-
-
-def _arrays(study: Study, sweep: Sweep, index: int, frame: xr.Dataset) -> dict[str, Any]:
-    """What a panel's chunks hold."""
-    own = cells_of(frame, sweep.stacks[index].cells)
-    contents: dict[str, Any] = {name: dict(own[name].sizes) for name in per_seed(own)}
-    if study.summary:  # it counts the runs above each bound
-        contents["bins"] = _bins(sweep)
-        contents |= {bound: (name, own[bound].values) for bound, name in bounded(own).items()}
-    return contents
-
-
-def _key(sweep: Sweep, index: int, code: str, arrays: dict[str, Any]) -> str:
-    """Return a digest of all that decides a panel's chunks. `code` is that of its traces."""
-    panel = sweep.stacks[index].first
-    values = [(batch.cells, jax.tree.leaves(batch.game)) for batch in sweep.batches[index]]
-    return digest(SOURCE_DIGEST, code, values, sweep.checkpoints_of(panel), panel.watch, arrays)
 
 
 def _contents(frame: xr.Dataset) -> list[Any]:

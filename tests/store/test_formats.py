@@ -75,6 +75,16 @@ def test_format_3_describes_its_parameters_and_keeps_held_out_seeds_apart():
     np.testing.assert_allclose(means, list(map(np.mean, parts)), atol=1e-5)
 
 
+def test_format_3_reads_points_from_the_chunks_of_an_earlier_grid(copy_of):
+    folder = copy_of("format_3_grown")  # β = 1, 0.5 and 4, and then the points 0.5, 2 and 1
+    expected = loaded(folder)
+    (folder / "results.nc").unlink()
+    assert_identical(loaded(folder), expected)
+    points = expected["hedge"]
+    assert (points.point.parameters, points.beta.values.tolist()) == ("beta", [0.5, 2, 1])
+    np.testing.assert_allclose(points.regret.sel(point=2, t=40), FINAL_REGRETS, atol=1e-5)
+
+
 def test_the_format_that_is_written_has_a_stored_study(finished):
     for folder in (finished, STUDIES / f"format_{FORMAT_VERSION}"):
         for name in ("plan.nc", "results.nc"):

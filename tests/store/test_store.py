@@ -21,7 +21,7 @@ from store.common import (
 import regretlab as rl
 from regretlab._engine import memory
 from regretlab._engine.xla.loop import compiled
-from regretlab._store import dispatch, files, slabs, stitching
+from regretlab._store import chunks, dispatch, files, slabs
 from regretlab._store.files import write_results
 from regretlab._store.reading import status
 from regretlab._sweep.storing import estimate
@@ -106,8 +106,8 @@ def test_chunks_of_unequal_size_share_one_compilation(tmp_path, monkeypatch):
 
 def test_chunks_are_read_only_when_needed(finished, plain, monkeypatch):
     (finished / "results.nc").unlink()
-    read, original = [], stitching.read_chunk
-    monkeypatch.setattr(stitching, "read_chunk", lambda *a: read.append(a) or original(*a))
+    read, original = [], chunks.Chunk.read
+    monkeypatch.setattr(chunks.Chunk, "read", lambda *a: read.append(a) or original(*a))
     regret, expected = rl.open(finished)["hedge"].regret, plain["hedge"].regret
     assert not read
     xr.testing.assert_allclose(regret.sel(seed=7, t=50), expected.sel(seed=7, t=50))
@@ -121,8 +121,8 @@ def test_chunks_are_read_only_when_needed(finished, plain, monkeypatch):
 def test_a_result_in_memory_reads_back_only_the_chunks_of_earlier_calls(
     finished, seeds, monkeypatch
 ):
-    earlier, read, original = chunk_files(finished), [], stitching.read_chunk
-    monkeypatch.setattr(stitching, "read_chunk", lambda *a: read.append(a[0]) or original(*a))
+    earlier, read, original = chunk_files(finished), [], chunks.Chunk.read
+    monkeypatch.setattr(chunks.Chunk, "read", lambda *a: read.append(a[0].path) or original(*a))
     monkeypatch.setattr(files, "_LEAST_STREAMED_BYTES", 1)
     monkeypatch.setattr(slabs, "_HELD_SLAB_BYTES", 700)
     result, expected = simulate(seeds=seeds, out=finished), simulate(seeds=seeds)

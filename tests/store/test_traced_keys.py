@@ -14,7 +14,6 @@ from regretlab._learners.forecasters import hedge_fast
 from regretlab._protocol import stream
 from regretlab._store import workers
 from regretlab._store.sources import PACKAGE, UNTRACED, source_digest
-from regretlab._sweep import storing
 from regretlab._sweep.storing import make_plan
 
 SOURCE = """
@@ -125,7 +124,7 @@ def test_the_source_that_no_trace_shows_is_in_the_key(tmp_path, monkeypatch):
 
     def key_after(name, edit=lambda text: text + b"EDITED = 1\n"):
         (copy / name).write_bytes(edit((copy / name).read_bytes()))
-        monkeypatch.setattr(storing, "SOURCE_DIGEST", source_digest(copy))
+        monkeypatch.setattr("regretlab._sweep.keys.SOURCE_DIGEST", source_digest(copy))
         return key()
 
     assert key_after("plot/__init__.py") == keys[0]
