@@ -27,6 +27,15 @@ BAD_INPUT = 2  # as for a usage error; 1 is left to a command whose check fails
 INTERRUPTED = 130
 _REPORTING = ("replay", "report", "run")
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Set a key of the config, as in regime.experts=32. Repeatable.",
+        show_default=False,
+    ),
+]
 
 _program = typer.Typer(
     add_completion=False,
@@ -182,6 +191,7 @@ def replay_command(
     ignore: Annotated[list[str] | None, _option("COLUMN", "Leave it out. Repeatable.")] = None,
     keep: Annotated[list[str] | None, _option("COLUMN", "Read it as numbers. Repeatable.")] = None,
     missing: Annotated[list[str] | None, _option("TEXT", "It means no value. Repeatable.")] = None,
+    overrides: Overrides = None,
 ) -> None:
     """Weigh the forecasts in your own table, row by row.
 
@@ -200,6 +210,7 @@ def replay_command(
     replay_aloud(
         file,
         (out or Path("results", f"{file.stem}-replay")).expanduser(),
+        overrides or (),
         outcome=outcome,
         losses=losses or None,
         loss=(loss and loss.lower()) if tau is None else Pinball(tau),
@@ -308,6 +319,7 @@ def run_command(
     shard: Annotated[
         str | None, _option("K/N", "Compute part K of N, from 1. A plain run merges them.")
     ] = None,
+    overrides: Overrides = None,
     **flags: str | None,
 ) -> None:
     """Run a config, and report on it.
@@ -324,7 +336,8 @@ def run_command(
 
     if flags["device"] == "cpu" or flags["client"]:
         leave_gpus_alone()
-    loaded, folder = load_config(config), (out or Path("results", config.stem)).expanduser()
+    loaded = load_config(config, overrides or ())
+    folder = (out or Path("results", config.stem)).expanduser()
     loaded.options.update({name: value for name, value in flags.items() if value is not None})
     if dry_run:
         rehearse(loaded, folder)
@@ -356,6 +369,7 @@ def submit_command(
     only_print: Annotated[
         bool, typer.Option("--print", help="Show the scripts, and send nothing.")
     ] = False,
+    overrides: Overrides = None,
 ) -> None:
     """Run a config on Slurm, as a job array and a merge.
 
@@ -370,7 +384,7 @@ def submit_command(
     gpus = None if gpus == "0" else gpus
     asked = Request(shards, partition, time, memory, cores, gpus, sbatch or [], merge_sbatch or [])
     folder = (out or Path("results", config.stem)).expanduser()
-    submit(load_config(config), folder, asked, only_print)
+    submit(load_config(config, overrides or ()), folder, asked, only_print)
 
 
 @_command
@@ -411,6 +425,7 @@ def tune_command(
     out: Annotated[
         Path | None, _option("DIR", "Also write the paths, their plots and a report here.")
     ] = None,
+    overrides: Overrides = None,
 ) -> None:
     """Tune each forecaster of a config by gradient descent, and score it on held-out data.
 
@@ -420,4 +435,4 @@ def tune_command(
     from regretlab._cli.tune import tune_config
     from regretlab._config.config import load_config
 
-    tune_config(load_config(config), out and out.expanduser())
+    tune_config(load_config(config, overrides or ()), out and out.expanduser())

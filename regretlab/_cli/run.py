@@ -34,6 +34,11 @@ def planned(config: Config) -> Study:
         return plan_study(config.forecasters, config.regime, **config.options)
 
 
+def run_arguments(config: Config, path: Path, out: Path) -> list[str]:
+    """Return the arguments of the command that runs this config, found at `path`, into `out`."""
+    return ["run", str(path), *(f"--set={one}" for one in config.overrides), "--out", str(out)]
+
+
 def leave_gpus_alone() -> None:
     """A command has the process to itself, so it can keep JAX from even opening one."""
     jax.config.update("jax_platforms", "cpu")
@@ -75,7 +80,7 @@ def run(config: Config, out: Path, shard: tuple[int, int] | None) -> None:
             f"Finished chunks are kept in {out}, and the same command goes on from them."
         ) from None
     if shard is not None:
-        merge = shlex.join(["regretlab", "run", str(config.path), "--out", str(out)])
+        merge = shlex.join(["regretlab", *run_arguments(config, config.path, out)])
         print(f"Shard {shard[0]} of {shard[1]} is stored. When all are, merge them: {merge}")
 
 

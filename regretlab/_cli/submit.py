@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from regretlab._cli.run import planned
+from regretlab._cli.run import planned, run_arguments
 from regretlab._config.config import Config
 from regretlab._engine.execute import Capacity
 from regretlab._report.outputs import PAGE, check_outputs
@@ -44,7 +44,7 @@ class Request(NamedTuple):
 
 
 def submit(config: Config, out: Path, request: Request, only_print: bool) -> None:
-    _check(request, out)
+    _check(request, out, config.overrides)
     plan = make_plan(planned(config), config.text)
     check_names(plan.frames)
     check_outputs(out)
@@ -54,7 +54,7 @@ def submit(config: Config, out: Path, request: Request, only_print: bool) -> Non
         capacity = Capacity("gpu" if request.gpus else "cpu", request.cores, math.inf)
         needs = estimate_plan(plan, out, "cpu", request.shards, capacity)
         require_disk(out, needs.disk_bytes, "choose another folder, or keep less")
-        return _Scripts(config.path, out, plan.study, request, needs)
+        return _Scripts(config, out, plan.study, request, needs)
 
     if only_print:
         missing = sorted((scripts := sized()).needs.shard_seconds)
@@ -72,9 +72,9 @@ def submit(config: Config, out: Path, request: Request, only_print: bool) -> Non
             _send(sized(), jobs)
 
 
-def _check(request: Request, out: Path) -> None:
+def _check(request: Request, out: Path, overrides: tuple[str, ...]) -> None:
     flags = [*request.flags, *request.merge_flags]
-    texts = [request.partition, request.time, request.memory, request.gpus, *flags]
+    texts = [request.partition, request.time, request.memory, request.gpus, *flags, *overrides]
     for text in (*filter(None, texts), folder := str(out.resolve())):
         if re.search(r"[\x00-\x1f\x7f]", text):
             raise InputError(f"a job's script cannot hold the control character in {text!r}")
@@ -115,7 +115,7 @@ def _settled_jobs(place: Folder, plan: Plan, shards: int) -> list[Job]:
 
 
 class _Scripts(NamedTuple):
-    config: Path
+    config: Config
     out: Path
     study: str
     request: Request
@@ -165,8 +165,8 @@ class _Scripts(NamedTuple):
         ]
         if any(flag.startswith("--mem-per-") for flag in (*asked.flags, *flags)):
             options = [each for each in options if not each.startswith("--mem=")]  # they clash
-        run = [sys.executable, "-m", "regretlab", "run", str(self.config.absolute())]
-        command = f"exec {shlex.join([*run, '--out', str(out)])} {more}"
+        run = run_arguments(self.config, self.config.path.absolute(), out)
+        command = f"exec {shlex.join([sys.executable, '-m', 'regretlab', *run])} {more}"
         lines = f"cd {shlex.quote(str(Path.cwd()))} || exit\n{command}"
         return Script([*shared, *options, *asked.flags, *flags], lines)
 

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +12,19 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from regretlab._config import kinds
 from regretlab._config.data_files import Files
-from regretlab._config.objects import GRIDS, ConfigError, at, build, grid, is_grid, whole_range
+from regretlab._config.objects import (
+    GRIDS,
+    ConfigError,
+    at,
+    build,
+    grid,
+    is_grid,
+    values_along,
+    whole_range,
+)
+from regretlab._config.overrides import overridden
 from regretlab._protocol.learner import Learner
+from regretlab._protocol.parameters import FieldSpec
 from regretlab._protocol.regime import Regime
 from regretlab._sweep.options import OPTIONS
 from regretlab._util.errors import InputError, unknown
@@ -49,7 +60,8 @@ _TopLevel = create_model("_TopLevel", __base__=_Tables, **_OPTION_KEYS)
 @dataclass(frozen=True)
 class Config:
     path: Path
-    text: str
+    text: str  # with the overrides made
+    overrides: tuple[str, ...]  # each is KEY=VALUE
     title: str
     forecasters: dict[str, Learner]
     regime: Regime | dict[str, Regime]
@@ -58,19 +70,22 @@ class Config:
     notes: tuple[str, ...]  # what was detected in the files that it names
 
 
-def load_config(path: str | os.PathLike[str]) -> Config:
+def load_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Config:
     """Build what the file describes. This imports any `module:Name` in it."""
     path = Path(path)
-    with opened_config(path, _TopLevel) as (text, top):
-        return _config(path, text, top)
+    with opened_config(path, _TopLevel, overrides) as (text, top):
+        return _config(path, text, tuple(overrides), top)
 
 
 @contextmanager
-def opened_config(path: Path, keys: type[K]) -> Iterator[tuple[str, K]]:
+def opened_config(
+    path: Path, keys: type[K], overrides: Sequence[str] = ()
+) -> Iterator[tuple[str, K]]:
     """The file's text and its top level. A mistake met in the block names the file too."""
     text = _text(path)
     try:
         with in_file(path):
+            text = overridden(text, overrides)
             yield text, validated(keys, tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
@@ -122,7 +137,7 @@ def _text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text, as TOML must be: save it as UTF-8") from None
 
 
-def _config(path: Path, text: str, top: _Tables) -> Config:
+def _config(path: Path, text: str, overrides: tuple[str, ...], top: _Tables) -> Config:
     files = Files(path.parent)
     options = _options(top, files)
     regime = _regimes(top, files)
@@ -134,6 +149,7 @@ def _config(path: Path, text: str, top: _Tables) -> Config:
     return Config(
         path=path,
         text=text,
+        overrides=overrides,
         title=top.title or path.stem,
         regime=regime,
         forecasters={
@@ -148,7 +164,7 @@ def _config(path: Path, text: str, top: _Tables) -> Config:
 
 def _options(top: _Tables, files: Files) -> dict[str, Any]:
     options = {
-        key: _counts(key, value) if OPTIONS[key].takes_grid else value
+        key: _counts(key, value, files) if OPTIONS[key].takes_grid else value
         for key, value in top
         if key in OPTIONS and key in top.model_fields_set
     }
@@ -164,13 +180,15 @@ def _recorded(item: Any, files: Files) -> Any:
         return [_recorded(one, files) for one in item]
     if isinstance(item, str) and kinds.is_import_path(item):
         item = {"kind": item}
-    return build(item, files, kinds.METRICS) if isinstance(item, dict) else item
+    return build(item, files, kinds.METRICS, along="variant") if isinstance(item, dict) else item
 
 
-def _counts(key: str, value: Any) -> Any:
+def _counts(key: str, value: Any, files: Files) -> Any:
     if not isinstance(value, dict):
         return value
     with at(key):
+        if "along" in value:
+            return values_along(value, FieldSpec(integer=True), files)
         if not is_grid(value):
             raise unknown("key", ", ".join(value), GRIDS)
         if key == "seeds" and "range" in value:  # may be far longer than a grid
@@ -212,7 +230,7 @@ def _labelled(
 def _part(key: str, table: dict[str, Any], files: Files, base: type, *groups: str) -> Any:
     with at(key):
         try:
-            part = build(table, files, *groups)
+            part = build(table, files, *groups, along="instance" if base is Regime else "point")
         except InputError as error:
             # TOML gives a key to the last [table] above it, which surprises people.
             for stray in table.keys() & _TopLevel.model_fields.keys():

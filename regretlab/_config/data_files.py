@@ -1,6 +1,7 @@
 """The numbers that a config takes from a user's file."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,18 @@ class Files:
         gaps[:, wanted] = np.isnan(table.values[:, wanted])
         _refuse_gaps(name, table, gaps)
         return table.values[:, wanted]
+
+    def columns(self, keys: dict[str, Any], usable: Collection[str]) -> dict[str, np.ndarray]:
+        """Each column of numbers, by name. To leave out one with a `usable` name is an error."""
+        for key in keys.keys() - set(READER_KEYS):
+            raise unknown("key", key, READER_KEYS)
+        name, table = self._read({"row_order": "file"} | keys, read_table, allow_infinite=True)
+        ignored = np.ravel(keys.get("ignore", ()))
+        for column, why in table.left_out.items():
+            if column.partition(".")[0] in usable and column not in ignored:
+                raise InputError(f"{name}: column {column!r} cannot be used: {why}")
+        _refuse_gaps(name, table, np.isnan(table.values))
+        return dict(zip(table.names, table.values.T, strict=True))
 
     def source(self, keys: dict[str, Any]) -> tuple[Path, dict[str, Any]]:
         """The file, and the options for reading it."""

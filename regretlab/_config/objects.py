@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from regretlab._config import kinds
 from regretlab._config.data_files import FILLED_FROM_FILE, READER_KEYS, Files
+from regretlab._config.points import FROM_RANGE, array_along, points_of, with_points
 from regretlab._protocol.losses import NAMED_LOSSES
 from regretlab._protocol.parameters import FieldSpec, Parameters, field_specs
 from regretlab._protocol.rates import Tuned
@@ -38,29 +40,38 @@ def at(key: str) -> Iterator[None]:
         raise ConfigError(key, str(error)) from error.__cause__
 
 
-def build(table: Mapping[str, Any], files: Files, *groups: str) -> Any:
-    """The object of the table's `kind`, which if public must be in one of `groups`."""
+def build(table: Mapping[str, Any], files: Files, *groups: str, along: str = "") -> Any:
+    """The object of the table's `kind`, which if public must be in one of `groups`.
+
+    If the table may have `points`, `along` is their usual dimension.
+    """
     keys = dict(table)
     kind = keys.pop("kind", None)
     if not isinstance(kind, str):
         example = next(iter(kinds.catalogue(*groups)))
         raise InputError(f'needs one kind, in quotes, such as kind = "{example}"')
     if not kinds.is_import_path(kind):
-        return _called(kinds.public_class(kind, *groups), keys, files)
+        return _called(kinds.public_class(kind, *groups), keys, files, along)
     maker = kinds.imported(kind, files.folder)
     if isinstance(maker, Parameters) and not keys:
         return maker
     if not callable(maker):
         raise InputError(f"{kind} must be a class or a function, not {type(maker).__name__}")
-    return _called(maker, keys, files)
+    return _called(maker, keys, files, along)
 
 
-def _called(maker: Any, keys: dict[str, Any], files: Files) -> Any:
+def _called(maker: Any, keys: dict[str, Any], files: Files, along: str = "") -> Any:
     name = getattr(maker, "__name__", type(maker).__name__)
     parameters = inspect.signature(maker).parameters
     named = {n: p for n, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     fill, own_key = FILLED_FROM_FILE.get(maker, (None, ""))
     known = [*named, "kind", *((own_key, *READER_KEYS) if fill else ())]
+    if along and "points" not in named:
+        known.append("points")
+        if "points" in keys:
+            with at("points"):
+                points = points_of(keys.pop("points"), files, along, named)
+                keys = with_points(keys, points)
     takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
     for key in keys:
         if key not in known and not takes_any:
@@ -84,11 +95,14 @@ def _called(maker: Any, keys: dict[str, Any], files: Files) -> Any:
 
 def _check_truth(value: Any) -> None:
     """Python would take "false" for true."""
+    value = value.get("values") if isinstance(value, dict) and "along" in value else value
     if not all(isinstance(one, bool) for one in (value if isinstance(value, list) else [value])):
         raise InputError(f"must be true or false, without quotes, not {value!r:.80}")
 
 
 def field_value(value: Any, spec: FieldSpec, files: Files) -> Any:
+    if isinstance(value, xr.DataArray):
+        return value.round() if spec.integer and FROM_RANGE in value.attrs else value
     if isinstance(value, dict):
         return _from_table(value, spec, files)
     if isinstance(value, list):
@@ -107,6 +121,8 @@ def field_value(value: Any, spec: FieldSpec, files: Files) -> Any:
 def _from_table(table: dict[str, Any], spec: FieldSpec, files: Files) -> Any:
     if "kind" in table:
         return build(table, files)
+    if "along" in table:
+        return values_along(table, spec, files)
     if "file" in table:
         return files.array(dict(table))
     if is_grid(table):
@@ -117,11 +133,28 @@ def _from_table(table: dict[str, Any], spec: FieldSpec, files: Files) -> Any:
     if key == "tuned":
         return Tuned(field_value(inner, FieldSpec(), files))
     if not kinds.is_kind(key):
-        raise unknown("key", key, (*GRIDS, "tuned", "kind", "file"))
+        raise unknown("key", key, (*GRIDS, "tuned", "kind", "file", "along"))
     if isinstance(inner, dict):
         return build({**inner, "kind": key}, files)
     names = ", ".join(f"{name} = …" for name in kinds.keys_of(kinds.public_class(key)))
     raise InputError(f'name each value, as in {{ kind = "{key}", {names} }}')
+
+
+def values_along(table: dict[str, Any], spec: FieldSpec, files: Files) -> xr.DataArray:
+    """Return the values of a table such as `{ along = "gap", values = [0.1, 0.2] }`."""
+    rest = {key: value for key, value in table.items() if key != "along"}
+    if "file" in rest:
+        values = files.array(rest)
+    elif is_grid(rest):  # repeats stay, since other values move with them
+        values = np.round(grid(rest)) if spec.integer else grid(rest)
+    elif [*rest] == ["values"]:
+        values = rest["values"]
+    else:
+        raise InputError(f"beside along, give values, a file, or just one of {', '.join(GRIDS)}")
+    array = array_along(table["along"], values)
+    if array.ndim > 1 and not spec.vector:
+        raise InputError(f"needs one number for each {table['along']}, not a list of them")
+    return array
 
 
 def is_grid(value: Any) -> bool:

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from functools import partial, partialmethod
+from functools import partial, partialmethod, wraps
 from itertools import combinations
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar, dataclass_transform, get_args
 
@@ -99,7 +99,10 @@ class Parameters:
     def __init_subclass__(cls, kw_only: bool = False) -> None:
         _refuse_bare_overrides(cls)
         _hide_methods_named_as_fields(cls)
+        writes_init = "__init__" in vars(cls)
         dataclasses.dataclass(frozen=True, eq=False, kw_only=kw_only)(cls)
+        if not writes_init:
+            cls.__init__ = _suggesting(cls.__init__)  # type: ignore[method-assign]
         # Inherit these, so that a subclass may still be decorated with @dataclass(frozen=True).
         del cls.__setattr__, cls.__delattr__
         # Kept on the class, as cloudpickle makes a notebook's class first and fills it in later.
@@ -277,6 +280,20 @@ def _withdraw_claims(cls: type[Parameters]) -> None:
         stater = cls._stated_by(name)
         if name not in cls._specs and stater is not protocol and not cls._same_rule_as(stater):
             setattr(cls, name, partialmethod(default) if inspect.isfunction(default) else default)
+
+
+def _suggesting(init: Callable[..., None]) -> Callable[..., None]:
+    """Return a dataclass's `__init__`, but with a suggestion for a misspelt keyword."""
+    known = tuple(inspect.signature(init).parameters)[1:]
+
+    @wraps(init)
+    def suggesting_init(self: Parameters, /, *arguments: Any, **keywords: Any) -> None:
+        for name in keywords:
+            if name not in known:
+                raise TypeError(f"{type(self).__name__} got an {unknown('parameter', name, known)}")
+        init(self, *arguments, **keywords)
+
+    return suggesting_init
 
 
 def _refuse_bare_overrides(cls: type) -> None:

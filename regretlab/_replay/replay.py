@@ -98,9 +98,9 @@ def replay(
     return result
 
 
-def replay_aloud(source: Path, folder: Path, **given: Any) -> None:
+def replay_aloud(source: Path, folder: Path, overrides: Sequence[str], **given: Any) -> None:
     """As `replay`, but it prints each part as soon as it is known."""
-    request = request_for(source, **given)
+    request = request_for(source, overrides, **given)
     _check_folder(folder, request)
     history = request.read()
     print_notes(said := [*detected(history)])

@@ -1,6 +1,7 @@
 """What a replay is asked to do, from arguments or from a config."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,7 @@ class _ReplayConfig(Keys):
     forecasters: dict[str, dict[str, Any]] | None = None
 
 
-def request_for(source: Any, **given: Any) -> Request:
+def request_for(source: Any, overrides: Sequence[str] = (), /, **given: Any) -> Request:
     """`given` are fields of a `Request` and of `ReadOptions`. None leaves one as it was."""
     own = [
         "outcome",
@@ -72,7 +73,9 @@ def request_for(source: Any, **given: Any) -> Request:
         path = Path(source).expanduser()
         keys = {"source": path, "title": f"Replay of {path.name}"}
         if path.suffix.lower() == ".toml":
-            keys = _from_config(path)
+            keys = _from_config(path, overrides)
+        elif overrides:
+            raise InputError(f"--set changes a config, and {path.name} is a table: use its flags")
     keys |= _stated(given)
     reading = {name: keys.pop(name) for name in READ_OPTIONS if name in keys}
     return Request(**keys, reading=reading)
@@ -82,9 +85,9 @@ def _stated(keys: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in keys.items() if value is not None}
 
 
-def _from_config(path: Path) -> dict[str, Any]:
+def _from_config(path: Path, overrides: Sequence[str]) -> dict[str, Any]:
     files = Files(path.parent)
-    with opened_config(path, _ReplayConfig) as (text, config):
+    with opened_config(path, _ReplayConfig, overrides) as (text, config):
         with at("regime"):
             keys = _table_keys(dict(config.regime), files)
         forecasters = {

@@ -276,6 +276,7 @@ def test_encodings(tmp_path):
         ("convex", 1664),
         ("switching", 8300),
         ("paper", 1920),
+        ("search", 32_832),
         ("large_sweep", 2_105_344),
         ("gpu_monte_carlo", 5 * 10**7),
     ],
@@ -288,4 +289,11 @@ def test_the_manuals_examples_are_sound(load):
     manual = (ROOT / "docs" / "configs.md").read_text("utf-8")
     examples = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     table = "load,temperature,a,b\n5.5,1.5,5,7\n6.5,0.5,7,6\n"
-    assert [planned(load(text, load_csv=table)).runs for text in examples] == [24832, 1536, 128, 1]
+    assert [planned(load(text, load_csv=table)).runs for text in examples] == [
+        24832,
+        1536,
+        17408,
+        192,
+        128,
+        1,
+    ]
