@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 from pydantic import Field
 
+from regretlab._analysis.selection import symbol
 from regretlab._config.config import Config, Keys, in_file, validated
 from regretlab._config.objects import at
 from regretlab._learners.hyperparameters import optimizer_factory
@@ -29,6 +30,7 @@ from regretlab._store.finishing import without_bounds
 from regretlab._sweep.simulate import simulate
 from regretlab._util.errors import InputError
 from regretlab._util.progress import progress_bar
+from regretlab._util.text import number
 
 _SCORES, _PATHS = "tuned.csv", "paths.csv"
 _USUAL_RATE = 0.3
@@ -142,17 +144,27 @@ def _write(config: Config, results: dict[str, Tuning], notes: list[str], out: Pa
 
 
 def _finding(results: dict[str, Tuning]) -> dict[str, str]:
-    """Return the report's opening: each gain in the held-out objective, the least score first."""
+    """Return the report's opening: the values found and their held-out gain, least score first."""
     scores = {label: np.nan_to_num(result.score, nan=np.inf) for label, result in results.items()}
     ranked = sorted(results, key=scores.__getitem__)
-    first, *others = (
-        f"{label}, against {results[label]._baseline}: "
-        f"{results[label]._gain_in(results[label]._heading)}"
-        for label in ranked
-    )
+    headline, *detail = (text for label in ranked for text in _outcome(label, results[label]))
     best = results[ranked[0]]
     choice = "tuned" if best.score <= best.theory_score else best._baseline
-    return {"winner": f"{ranked[0]}, {choice}", "headline": first, "detail": " ".join(others)}
+    return {"winner": f"{ranked[0]}, {choice}", "headline": headline, "detail": " ".join(detail)}
+
+
+def _outcome(label: str, result: Tuning) -> tuple[str, str]:
+    """Return a sentence on what tuning found and gained, and one on what it is compared with."""
+    tuned, baseline = (
+        ", ".join(f"{symbol(name)} = {number(value)}" for name, value in values.items())
+        for values in (result.parameters, result.theory_parameters)
+    )
+    whose = "theory's" if result._baseline == "theory" else "the first start's"
+    return (
+        f"{label} is tuned to {tuned}. {result._gain_in(result._heading)}",
+        f"It scores {number(result.score)}, against {number(result.theory_score)} with {whose} "
+        f"{baseline}.",
+    )
 
 
 def _runs(label: str, result: Tuning) -> Iterator[tuple[str, xr.Dataset]]:

@@ -1,6 +1,6 @@
 """The paths that tuning took, over the objective that it descended."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,12 @@ _MARGIN = 0.3  # about the paths, in the coordinates
 
 @style()
 def draw_paths(
-    problem: Problem, path: xr.Dataset, names: Sequence[str], grid: int, ax: Axes | None
+    problem: Problem,
+    path: xr.Dataset,
+    theory: Mapping[str, float],
+    names: Sequence[str],
+    grid: int,
+    ax: Axes | None,
 ) -> Axes:
     shown, grid = _chosen(problem.free, names), count("grid", grid, 2, 1000)
     best = path.objective.argmin(...)
@@ -33,6 +38,9 @@ def draw_paths(
     grids = {p.name: p.coordinate.value(np.linspace(*edges[p.name], grid)) for p in shown}
     result = _simulated(problem, [grids.get(p.name, found[p.name].item()) for p in problem.free])
     dims, variable = parameter_names([p.slot for p in shown]), problem.training.variable
+    # The plots would mark theory's values with every parameter left out, even those that are fixed.
+    marks = {f"{dim}_tuned": theory.get(p.name) for dim, p in zip(dims, shown, strict=True)}
+    result = result.assign_attrs(marks)
     where = ", ".join(f"{symbol(p.name)} = {value_text(found[p.name].item())}" for p in shown)
     if len(shown) == 1:
         label = type(problem.forecaster).__name__
@@ -43,6 +51,8 @@ def draw_paths(
         look: dict[str, Any] = {"color": GREY, "linestyle": ""}
     else:
         ax = plot.heatmap(result, variable, x=dims[0], y=dims[1], ax=ax)
+        for mark in [line for line in ax.lines if line.get_gid() == "best"]:
+            mark.remove()  # its "held-out" seeds were tuned on
         x, y = (_in_cells(walks[p.name], edges[p.name], grids[p.name]) for p in shown)
         look = {"color": "white"}
     _draw(ax, x, y, (int(best["start"]), int(best["step"])), where, look)

@@ -79,7 +79,8 @@ class Tuning:
         """
         from regretlab._optimise.picture import draw_paths  # matplotlib is slow to import
 
-        return draw_paths(self._problem, self.path, names, grid, ax)
+        theory = self.theory_parameters if self._baseline == "theory" else {}
+        return draw_paths(self._problem, self.path, theory, names, grid, ax)
 
     def __repr__(self) -> str:
         def line(label: str, score: float, values: dict[str, float]) -> str:

@@ -1,6 +1,6 @@
 """What a replay gives, and the short tables that the terminal and the report both show."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,9 +10,11 @@ import xarray as xr
 
 from regretlab._replay.history import QUANTILE, TO_COME, History
 from regretlab._replay.scores import BELOW, COVERAGE, RELATIVE, SCALE_FREE, TESTS
+from regretlab._report.document import Replayed
 from regretlab._util.text import NOTHING, counted, number, text_columns
 
 _MOST_INTERVALS = 4
+_LEAST_P = 1e-16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +47,7 @@ class Replay:
     next_weights: pd.DataFrame
     results: xr.DataTree
     notes: tuple[str, ...]
+    _page: Callable[["Replay"], Replayed]  # worked out only if a page is wanted
     series_scores: pd.DataFrame | None = None
     quantile_scores: pd.DataFrame | None = None
 
@@ -134,7 +137,7 @@ def _as_shown(scores: pd.DataFrame) -> pd.DataFrame:
         scores.iloc[:, :1],
         scores.filter(["CRPS"]),
         scores[_intervals(scores) + ratios].map(_fixed),
-        scores[tests].map(_p_value),
+        scores[tests].map(p_text),
         scores[["chosen", "detail"]],
     ]
     return pd.concat(parts, axis=1)
@@ -153,5 +156,8 @@ def _fixed(value: float) -> str:
     return NOTHING if pd.isna(value) else f"{value:.3f}"
 
 
-def _p_value(value: float) -> str:
-    return f"{value:.0e}" if 0 < value < 0.001 else _fixed(value)
+def p_text(value: float) -> str:
+    """Write a p-value so that it never reads as 0, which is only an underflow."""
+    if value < _LEAST_P:
+        return f"<{_LEAST_P:.0e}"
+    return f"{value:.0e}" if value < 0.001 else _fixed(value)

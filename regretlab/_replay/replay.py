@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from regretlab._replay.baselines import AVERAGE, ONLINE, Entry
 from regretlab._replay.comparison import Replay
 from regretlab._replay.history import History, detected
 from regretlab._replay.knowledge import knowledge_of, rows_or_span
+from regretlab._replay.opening import page_of
 from regretlab._replay.plan import default_forecasters, look_ahead_notes, planned
 from regretlab._replay.play import Play, play_all
 from regretlab._replay.request import Request, request_for
@@ -142,6 +144,7 @@ def _replayed(history: History, request: Request) -> tuple[Replay, dict[str, Ent
         next_weights=_next_weights(history, plays),
         results=xr.DataTree.from_dict(results),
         notes=(*notes, *look_ahead_notes(history, plans), *scores.cautions(overall)),
+        _page=partial(page_of, history, entries),
         series_scores=by_series,
         quantile_scores=by_level,
     )
@@ -238,5 +241,6 @@ def _write(
         config_text=request.config_text,
         title=request.title,
         sections=own,
+        replayed=result._page(result),
         figures=not history.is_batch,  # they would draw series as if they were a sweep
     )

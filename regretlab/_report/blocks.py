@@ -3,7 +3,7 @@
 import math
 from base64 import b64encode
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,11 @@ _FEWEST_FOR_A_VECTOR = 16  # checkpoints
 BEST_SHARE = 8
 
 
+def vector_dim(data: xr.Dataset, variable: str) -> str | None:
+    """Return the dimension along which a variable has an entry for each expert or coordinate."""
+    return next((dim for dim in dims_of(data, variable) if dim in _VECTOR_DIMS), None)
+
+
 class Block(NamedTuple):
     """One variable of one forecaster, in every cell or in one."""
 
@@ -28,11 +33,12 @@ class Block(NamedTuple):
     data: xr.Dataset
     share: int  # of the room, against other blocks
     only: dict[str, int]  # empty for every cell
-    held_out: bool = False  # whether it holds just the best cells, on the seeds that score them
+    favoured: Sequence[dict[str, int]] = ()  # cells that are worth more checkpoints than the rest
+    held_out: tuple[str, ...] = ()  # the choices whose best cells it holds, on held-out seeds
 
     @property
     def vector(self) -> str | None:
-        return next((d for d in dims_of(self.data, self.variable) if d in _VECTOR_DIMS), None)
+        return vector_dim(self.data, self.variable)
 
     @property
     def has_band(self) -> bool:
@@ -63,17 +69,15 @@ class Block(NamedTuple):
         return cells * entries * (1 + self.has_band + len(self.beside)) + times
 
 
-def fitted(
-    whole: Sequence[Block], best: Mapping[str, Sequence[dict[str, int]]], room: int
-) -> list[tuple[Block, dict[str, Any]]]:
-    """Each block with its arrays, in at most `room` bytes. A thinned one follows its best cells.
+def fitted(whole: Sequence[Block], room: int) -> list[tuple[Block, dict[str, Any]]]:
+    """Return each block with its arrays, in at most `room` bytes.
 
-    `best` gives some cells of each forecaster, which are worth more checkpoints than the rest.
+    A block that is thinned comes after finer blocks of its favoured cells.
     """
     exact = 8 * sum(block.width * block.most for block in whole) <= room
     numbers = max(room, 0) // (8 if exact else 4)
     while True:
-        plan = _planned(whole, best, numbers)
+        plan = _planned(whole, numbers)
         found = [(block, _arrays(block, count, exact)) for block, count in plan]
         size = bytes_of(own for _, own in found)
         if size <= room or all(count == 1 for _, count in plan):
@@ -86,9 +90,7 @@ def bytes_of(blocks: Iterable[dict[str, Any]]) -> int:
     return sum(len(a["data"]) for block in blocks for a in block["arrays"].values()) * 3 // 4
 
 
-def _planned(
-    whole: Sequence[Block], best: Mapping[str, Sequence[dict[str, int]]], numbers: int
-) -> list[tuple[Block, int]]:
+def _planned(whole: Sequence[Block], numbers: int) -> list[tuple[Block, int]]:
     plan, blocks = _shared_out(whole, numbers), []
     if all(count == block.most for block, count in plan):
         return plan
@@ -96,7 +98,7 @@ def _planned(
     for block, count in plan:
         dims = dims_of(block.data, block.variable)
         is_spare = block.path in with_held_out and not block.held_out
-        wanted = [] if is_spare else best[block.path]
+        wanted = [] if is_spare else block.favoured
         cells = [{d: i for d, i in cell.items() if d in dims} for cell in wanted]
         cells = [cell for at, cell in enumerate(cells) if cell and cell not in cells[:at]]
         blocks += [block._replace(only=cell, share=block.share * BEST_SHARE) for cell in cells]
@@ -146,20 +148,29 @@ def _arrays(block: Block, count: int, exact: bool) -> dict[str, Any]:
         found["entries"] = [*map(str, data[block.vector].values[entries])]
     # A weight of 1e-60 may as well be 0, but a mean of that size is what a tilt is there to find.
     found["arrays"] = {
-        role: encoded(values, exact or not (block.vector or _fits_32_bits(values.values)))
+        role: encoded(values, exact or not (block.vector or fits_32_bits(values.values)))
         for role, values in arrays.items()
     }
     if kept:
         found["arrays"]["x"] = encoded(_times(data).isel(kept), True)
+        if is_dated(data):
+            found["arrays"]["round"] = encoded(data["t"].variable.isel(kept), True)
+    if "scored_rows" in data.coords:
+        found["arrays"]["length"] = encoded(data["scored_rows"].variable, True)
     return found
 
 
 def _times(data: xr.Dataset) -> xr.Variable:
     """Rounds, or dates in milliseconds. NaN is past the end of a shorter series."""
     if is_dated(data):
-        return (data["date"].variable - np.datetime64(0, "s")) / np.timedelta64(1, "ms")
+        return milliseconds(data["date"].variable)
     t = data["t"].variable.to_base_variable()
     return t.where(t <= data["scored_rows"].variable) if "scored_rows" in data.coords else t
+
+
+def milliseconds(dates: xr.Variable) -> xr.Variable:
+    """Return dates as JavaScript counts them."""
+    return (dates - np.datetime64(0, "s")) / np.timedelta64(1, "ms")
 
 
 def is_dated(data: xr.Dataset) -> bool:
@@ -176,7 +187,7 @@ def _estimates(data: xr.Dataset, variable: str) -> dict[str, xr.Variable]:
     }
 
 
-def _fits_32_bits(values: np.ndarray) -> bool:
+def fits_32_bits(values: np.ndarray) -> bool:
     sizes, limits = abs(values[np.isfinite(values) & (values != 0)]), np.finfo(np.float32)
     return bool(np.all((sizes > limits.tiny) & (sizes < limits.max)))
 

@@ -10,6 +10,7 @@ import xarray as xr
 from regretlab._analysis.choice import choose
 from regretlab._analysis.compare import compare
 from regretlab._analysis.intervals import LOG_RATIO
+from regretlab._analysis.points import dimension_of
 from regretlab._analysis.results import leaf_at, nested
 from regretlab._analysis.scores import Datasets
 from regretlab._analysis.selection import (
@@ -23,6 +24,7 @@ from regretlab._analysis.selection import (
     variable_names,
 )
 from regretlab._analysis.statistics import slope
+from regretlab._report.axes import scattered_parameters
 from regretlab._report.digest import Summary, seed_count
 from regretlab._report.pictures import Picture, deferred, with_caveats
 from regretlab._report.remarks import name_of
@@ -73,8 +75,9 @@ def _overview(datasets: Datasets, variables: list[str]) -> Iterator[Picture]:
     judge, able = variables[0], _having(datasets, variables[0])
     first = next(iter(able.values()))
     for dim in _swept_problems(able, judge):
-        if dim != "rounds":
-            yield from _sweep(f"{judge}-by-{dim}", able, judge, dim)
+        having = next(data for data in able.values() if dim in data.dims)
+        for name in (scattered_parameters(having, dim) or [dim]) if dim != "rounds" else ():
+            yield from _sweep(f"{judge}-by-{name}", able, judge, name)
     seeds = seed_count(first)
     plain = {label: data for label, data in able.items() if LOG_RATIO not in data}
     if seeds >= _SEEDS_FOR_A_DISTRIBUTION:
@@ -100,8 +103,11 @@ def _parameter_plots(label: str, datasets: Datasets, judge: str) -> Iterator[Pic
     """Of one forecaster, in each regime."""
     planes: dict[tuple[str, ...], dict[str, xr.Dataset]] = {}
     for path, data in datasets.items():
-        swept = _swept(data, judge)
-        chosen = [dim for dim in swept if is_learners(data, dim)]
+        dims = _swept(data, judge)
+        swept, chosen = (
+            [name for dim in some for name in scattered_parameters(data, dim) or [dim]]
+            for some in (dims, [dim for dim in dims if is_learners(data, dim)])
+        )
         if chosen and len(swept) > 1:
             planes.setdefault((*dict.fromkeys(chosen + swept),)[:2], {})[path] = data
     for (x, y), own in planes.items():
@@ -122,7 +128,7 @@ def _weight_plots(datasets: Datasets) -> Iterator[Picture]:
 
 def _sweep(name: str, datasets: Datasets, variable: str, dim: str) -> Iterator[Picture]:
     caption = f"Final {name_of(variable)} against {symbol(dim)}."
-    having = {leaf_at(path).regime for path, data in datasets.items() if dim in data.dims}
+    having = {leaf_at(path).regime for path, data in datasets.items() if dimension_of(data, dim)}
     able = {path: data for path, data in datasets.items() if leaf_at(path).regime in having}
     return _plots(name, caption, "sweep", able, parameter=dim, variable=variable)
 

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from regretlab._analysis.intervals import LOG_RATIO
+from regretlab._analysis.points import naming
 from regretlab._analysis.results import leaf_at, nested
 from regretlab._analysis.scores import Datasets, Score, cell_table, scores_of
 from regretlab._analysis.selection import (
@@ -20,6 +21,7 @@ from regretlab._analysis.selection import (
     symbol,
     value_text,
 )
+from regretlab._report.axes import label_of, texts_of
 from regretlab._report.remarks import Checks, Labelled, cautions, name_of, notes
 from regretlab._report.risk import risk_checks, risk_columns
 from regretlab._util.errors import InputError
@@ -191,7 +193,9 @@ def _cell_columns(score: Score, problem: dict[str, int]) -> dict[str, str]:
     """Name a problem and its best cell. Where every cell is NaN, none is the best."""
     best = _cell_text(score.data.isel(score.best_cell(problem)), score.choice_dims)
     exists = score.chosen.exists.isel(problem, missing_dims="ignore")
-    named = {symbol(dim): value_text(score.data[dim][i].item()) for dim, i in problem.items()}
+    place = score.data.coords.to_dataset().isel({dim: [i] for dim, i in problem.items()})
+    coordinates = [place[name] for name in naming(place, problem) if place[name].size == 1]
+    named = {label_of(values): texts_of(values)[0] for values in coordinates}
     return named | {"best cell": best if best and exists else NOTHING}
 
 

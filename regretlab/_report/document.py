@@ -13,17 +13,18 @@ from typing import Any, NamedTuple
 import jinja2
 
 from regretlab import __version__
+from regretlab._analysis.results import Result, leaves
 from regretlab._analysis.scores import Datasets
 from regretlab._report.contents import Section
 from regretlab._report.digest import Summary
-from regretlab._report.findings import findings, verdict_on_bounds
+from regretlab._report.findings import Finding, findings, verdict_on_bounds
 from regretlab._report.view import view_of
 from regretlab._util.text import text_columns
 
 _MOST_ROWS = 200
 _ROOM_FOR_IMAGES = 1_600_000  # bytes. Further figures get only a link
-_SCRIPTS = ("state.js", "charts.js", "controls.js")
-_NUMBER = re.compile(r"\(?([-+]?(?:inf|[\d.]+(?:e[-+]?\d+)?))(?:.*\)e([-+]?\d+))?")
+_SCRIPTS = ("state", "text", "traces", "curves", "map", "replay", "python", "saving", "controls")
+_NUMBER = re.compile(r"[(<]?([-+]?(?:inf|[\d.]+(?:e[-+]?\d+)?))(?:.*\)e([-+]?\d+))?")
 
 
 class Image(NamedTuple):
@@ -32,20 +33,39 @@ class Image(NamedTuple):
     png: bytes
 
 
+class Replayed(NamedTuple):
+    """What a replay's page shows that its results lack, as data that JSON can hold."""
+
+    subtitle: str
+    facts: dict[str, str]
+    finding: tuple[str, str, str]  # the winner, the headline and the detail
+    rows: dict[str, Any]  # for web/replay.js
+
+
 Shown = tuple[Section, list[Image]]
 
 
-def overview(datasets: Datasets, summary: Summary) -> dict[str, Any]:
-    """The part of a page that needs no figure, so it can be made while they are drawn."""
-    found = findings(datasets, summary)
-    view = json.dumps(view_of(datasets, summary, found), separators=(",", ":"), allow_nan=False)
+def overview(
+    datasets: Datasets, summary: Summary, result: Result, replayed: Replayed | None = None
+) -> dict[str, Any]:
+    """Return the part of a page that needs no figure, so it can be made while they are drawn.
+
+    `datasets` are the leaves of `result`, by their paths on the page.
+    """
+    found = [Finding("", *replayed.finding)] if replayed else findings(datasets, summary)
+    for_script = view_of(datasets, summary, found, replayed.rows if replayed else None)
+    for leaf, labels in zip(for_script["leaves"], leaves(result), strict=True):
+        leaf["lookup"] = "".join(f"[{label!r}]" for label in labels if label)
+    view = json.dumps(for_script, separators=(",", ":"), allow_nan=False)
     lacks = (data.attrs.get("partial") for data in datasets.values())
     scripts = [
         resources.files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"),
-        "\n".join(map(_source, _SCRIPTS)),
+        "\n".join(_source(f"{name}.js") for name in _SCRIPTS),
     ]
     return {
         "summary": summary,
+        "subtitle": replayed.subtitle if replayed else summary.regime,
+        "facts": replayed.facts if replayed else summary.facts,
         "findings": found,
         "bounds": verdict_on_bounds(summary),
         "partial": [*dict.fromkeys(filter(None, lacks))],

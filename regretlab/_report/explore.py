@@ -2,6 +2,7 @@
 
 import html
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -12,7 +13,7 @@ from regretlab._analysis.results import Leaf, kind_of, leaves
 from regretlab._analysis.selection import is_summary, variable_names
 from regretlab._report.contents import Section, standard_sections
 from regretlab._report.digest import summarise
-from regretlab._report.document import Image, Shown, document, overview
+from regretlab._report.document import Image, Replayed, Shown, document, overview
 from regretlab._report.pictures import drawn
 from regretlab._store.files import write_atomically
 from regretlab._util.errors import InputError
@@ -25,6 +26,7 @@ class _Scored(Protocol):
     results: Any
     scores: Any
     notes: Any
+    _page: Callable[[Any], Replayed]
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,16 +64,17 @@ def explore(result: Any, path: str | os.PathLike[str] | None = None) -> Any:
     if file is not None and (file.is_dir() or not file.parent.is_dir()):
         raise InputError(f"{file} must be a file in a folder that exists")
     own: list[Shown] = []
+    replayed = None
     if isinstance(result, _Scored):
         own = [(Section("Scores", table=result.scores), []), (Section("Notes", result.notes), [])]
-        result = result.results
+        result, replayed = result.results, result._page(result)
     datasets = {
         str(Leaf(leaf.regime, leaf.forecaster or kind_of(data, "forecaster"))): _with_seeds(data)
         for leaf, data in leaves(result).items()
     }
     summary = summarise(datasets)
     text = document(
-        overview(datasets, summary),
+        overview(datasets, summary, result, replayed),
         getattr(result, "attrs", {}),
         title=None,
         untitled="Results",

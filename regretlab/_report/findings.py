@@ -13,8 +13,9 @@ from regretlab._analysis.results import leaf_at, nested
 from regretlab._analysis.scores import Datasets, Score
 from regretlab._analysis.selection import cell_text, final, is_summary
 from regretlab._analysis.sides import Side, common_seeds, sides_of, unpaired_sides
+from regretlab._report.axes import is_quantity
 from regretlab._report.digest import Summary
-from regretlab._report.remarks import name_of
+from regretlab._report.remarks import edge_remarks, name_of
 from regretlab._util.text import counted, number, with_interval
 
 _LEVEL = 0.95
@@ -64,7 +65,7 @@ def opening_problem(scores: Mapping[str, Score]) -> dict[str, Any]:
     for score in scores.values():
         for dim in score.problem_dims:
             values = score.data[dim]
-            index = last_index(values) if values.dtype.kind in "iuf" else 0
+            index = last_index(values) if is_quantity(values) else 0
             found.setdefault(dim, values.values[index])
     return found
 
@@ -108,6 +109,9 @@ def _of_study(scores: Mapping[str, Score]) -> tuple[str, str, str]:
         )
     elif any(side.choice.best for side in ranked):
         sentences.append("Cells were chosen in hindsight.")
+    at = {d: int(np.argmax(data[d].values == problem[d])) for d in scores[label].problem_dims}
+    if edge := edge_remarks(scores[label]).isel(at, missing_dims="ignore").item():
+        sentences.append(edge[0].upper() + edge[1:])
     if first.own["fragile"]:
         sentences.append("A few seeds carry this mean, so its interval is wide.")
     return label, headline, " ".join([*sentences, *_tally(scores, first.sign), *caveats])
@@ -165,6 +169,8 @@ def _tally(scores: Mapping[str, Score], sign: int) -> Iterator[str]:
 
 
 def _of_replay(datasets: Datasets) -> tuple[str, str, str]:
+    """Return the finding on a replay's results alone, without its table of scores."""
+
     def total(data: xr.Dataset, name: str) -> float:
         return float(final(data)[name].sum(skipna=False))
 
@@ -182,9 +188,6 @@ def _of_replay(datasets: Datasets) -> tuple[str, str, str]:
         side = "less" if least < average else "more"
         against = f"{abs(least / average - 1):.1%} {side} than the plain average"
     sentences = [f"Next comes {label}, with {number(totals[label])}." for label in ranked[1:2]]
-    if first.sizes.get("series", 1) > 1:
-        ahead = int((final(datasets[ranked[0]])["gain"] > 0).sum())
-        sentences.append(f"It beats the average in {ahead:,} of {first.sizes['series']:,} series.")
     sentences.append("This is one history, and another period may rank them otherwise.")
     headline = f"{ranked[0]} has the least total loss of the forecasters ({number(least)})"
     return ranked[0], f"{headline}, {against}.", " ".join(sentences)

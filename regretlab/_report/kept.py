@@ -13,6 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from regretlab._report.contents import Section
+from regretlab._report.document import Replayed
 from regretlab._report.drawing import submit_picture
 from regretlab._report.outputs import KEPT
 from regretlab._report.page import write_report
@@ -31,11 +32,12 @@ def store_and_report(
     sections: Iterable[Section],
     notes: Sequence[str] = (),
     figures: bool = True,
+    replayed: Replayed | None = None,
 ) -> Path:
     """Writes results.nc and the report, and returns the page. The rest is `write_report`'s."""
     own = {"title": title, "sections": [*_as_data(sections)], "notes": notes, "figures": figures}
     tree = tree.copy()
-    tree.attrs |= provenance(config_text) | {KEPT: json.dumps(own)}
+    tree.attrs |= provenance(config_text) | {KEPT: json.dumps(own | {"replayed": replayed})}
     write_results(tree, folder, config_text=config_text)
     return write_report(tree, folder, **kept_in(tree)).page
 
@@ -47,7 +49,9 @@ def kept_in(tree: xr.DataTree) -> dict[str, Any]:
     try:
         own = json.loads(tree.attrs[KEPT])
         sections = [_section(**section) for section in own["sections"]]
-        return {name: own[name] for name in ("title", "notes", "figures")} | {"sections": sections}
+        replayed = Replayed(*own["replayed"]) if own.get("replayed") else None
+        given = {name: own[name] for name in ("title", "notes", "figures")}
+        return given | {"sections": sections, "replayed": replayed}
     except (KeyError, TypeError, ValueError):
         raise InputError(
             "the report's sections in results.nc are damaged: repeat the command that wrote it"

@@ -13,7 +13,7 @@ import xarray as xr
 from regretlab._analysis.results import by_path
 from regretlab._report.contents import Section, standard_sections
 from regretlab._report.digest import Summary, summarise
-from regretlab._report.document import Image, document, overview
+from regretlab._report.document import Image, Replayed, document, overview
 from regretlab._report.drawing import submit_picture
 from regretlab._report.outputs import FIGURES, PAGE, TABLE, check_outputs, write_csv
 from regretlab._report.pictures import Drawing
@@ -38,6 +38,7 @@ def write_report(
     sections: Iterable[Section] = (),
     notes: Sequence[str] = (),
     figures: bool = True,
+    replayed: Replayed | None = None,
     on_summary: Callable[[Summary], None] | None = None,
 ) -> Report:
     """Report on a result, from its numbers and attributes alone.
@@ -49,6 +50,7 @@ def write_report(
         sections: the caller's own, placed before the summary.
         notes: further sentences for the summary.
         figures: whether to add the standard sections, with their plots.
+        replayed: for a replay, its finding and its rows.
         on_summary: is given the summary before the figures, which take longer, are drawn.
     """
     folder = Path(folder)
@@ -66,7 +68,7 @@ def write_report(
     own = list(sections)
     everything = itertools.chain(own, standard_sections(datasets, summary) if figures else ())
     begun = [(part, [submit_picture(p, is_small) for p in part.figures]) for part in everything]
-    top = overview(datasets, summary)
+    top = overview(datasets, summary, tree, replayed)
     shown = [gallery.add_section(part, (wait() for wait in waits)) for part, waits in begun]
     page = document(
         top,

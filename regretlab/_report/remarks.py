@@ -1,18 +1,19 @@
 """The cautions and notes that follow the tables of a summary."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import xarray as xr
 
 from regretlab._analysis.intervals import LOG_RATIO
+from regretlab._analysis.points import edges_at
 from regretlab._analysis.results import Leaf, leaf_at
 from regretlab._analysis.scores import MOST_PROBLEMS, Datasets, Score
 from regretlab._analysis.selection import (
     cell_text,
+    edge_text,
     sign_of,
-    symbol,
 )
 from regretlab._report.risk import RiskCheck
 from regretlab._util.text import counted
@@ -140,10 +141,21 @@ def _weaker_promise(score: Score) -> str:
 
 
 def _at_edge(score: Score) -> str:
-    edges = []
-    for dim, index in score.best.items():
-        values = score.data[dim].values
-        if values.dtype.kind in "iuf" and len(values) > 2:
-            ends = {values.min(), values.max()} - {0, np.inf}  # there is nothing beyond these
-            edges += [symbol(dim)] * bool(ends & {*np.ravel(values[index.values])})
-    return f"the best cell is at the edge of the grid in {' and '.join(edges)}." if edges else ""
+    return _edge_remark(score, score.best)
+
+
+def edge_remarks(score: Score) -> xr.DataArray:
+    """Return, for each problem, the remark that its best cell lies at an edge, or else ""."""
+    if not score.best:
+        return xr.DataArray("")
+    cells = [*zip(*(index.values.ravel().tolist() for index in score.best.values()), strict=True)]
+    remarks = {
+        cell: _edge_remark(score, dict(zip(score.best, cell, strict=True))) for cell in {*cells}
+    }
+    first = next(iter(score.best.values()))
+    return first.copy(data=np.reshape([remarks[cell] for cell in cells], first.shape))
+
+
+def _edge_remark(score: Score, best: Mapping[str, int | xr.DataArray]) -> str:
+    edges = edge_text(edges_at(score.data, best)) if score.chosen.exists.any() else ""
+    return edges and f"the best cell is {edges}, so a better one may lie beyond."

@@ -1,9 +1,7 @@
 """All that the page's script knows of a result, as plain data."""
 
-import json
-import keyword
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,80 +13,93 @@ from regretlab._analysis.results import leaf_at
 from regretlab._analysis.scores import Datasets, Score, scores_of
 from regretlab._analysis.selection import (
     bound_name,
-    cell_dims,
     dims_of,
     for_variable,
     halves_of,
-    is_learners,
-    symbol,
-    value_text,
+    sign_of,
     variable_names,
 )
-from regretlab._report.blocks import BEST_SHARE, Block, fitted, is_dated, spread
+from regretlab._report.axes import (
+    SERIES,
+    axis_of,
+    keyword_of,
+    picked_dims,
+    scattered_parameters,
+    texts_of,
+)
+from regretlab._report.blocks import BEST_SHARE, Block, fitted, is_dated, spread, vector_dim
 from regretlab._report.digest import Summary, seed_count
 from regretlab._report.findings import Finding, is_replay, judged_scores, opening_problem
-from regretlab._report.remarks import name_of
+from regretlab._report.remarks import edge_remarks, name_of
 from regretlab._report.theory_blocks import theory_of
 
 ROOM = 5_700_000  # bytes of numbers. With the library and the figures, a page stays under 15 MB
 _BYTES_FOR_A_CELL = 100  # its final values
 _BYTES_FOR_A_VALUE = 50  # of an axis: its number, text and keyword
 _MOST_IN_FULL = 8  # best cells of a forecaster that keep their checkpoints
+_MOST_SCATTERED = 5_000  # points. A browser is slow to draw more
 _MAIN_SHARE = 4
 _THEORY_PART = 4  # the curves of theory take at most a quarter of the room
+_WITH_THEORY = ("excess_risk", "pseudo_regret")
+_ONLY_IN_ROWS = ("prediction", "weights")  # a replay's checkpoints would alias them
+
+Scores = Mapping[str, Score]  # one forecaster's, by variable, with the main variable first
+Problem = dict[str, Any]  # a value of each dimension that the learner does not choose
 
 
-def view_of(datasets: Datasets, summary: Summary, found: Sequence[Finding]) -> dict[str, Any]:
-    judged = judged_scores(summary)
+def view_of(
+    datasets: Datasets,
+    summary: Summary,
+    found: Sequence[Finding],
+    rows: dict[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Return the script's data. `rows` are a replay's, and take their part of the room."""
     regimes: dict[str, dict[str, Score]] = {leaf_at(path).regime: {} for path in datasets}
-    for path, score in judged.items():
+    for path, score in judged_scores(summary).items():
         regimes[leaf_at(path).regime][path] = score
     problems = {regime: opening_problem(scores) for regime, scores in regimes.items()}
-    shown = _narrowed(datasets, judged, problems)
-    scores = judged
-    if any(shown[path] is not datasets[path] for path in datasets):
-        narrowed = scores_of(shown)
-        scores = {path: narrowed[path][score.variable] for path, score in judged.items()}
+    if rows and rows["levels"]:  # the first series, at the middle level
+        problems[""][SERIES] = next(iter(datasets.values()))[SERIES].values[
+            len(rows["levels"]) // 2
+        ]
+    room = ROOM - (rows["bytes"] if rows else 0)
+    shown = _narrowed(datasets, summary.scores, problems, room)
+    is_whole = all(shown[path] is datasets[path] for path in datasets)
+    scores = {
+        path: dict(sorted(own.items(), key=lambda item: item[0] not in summary.variables[:1]))
+        for path, own in (summary.scores if is_whole else scores_of(shown)).items()
+    }
     main = ["gain", "prediction"] if is_replay(shown) else summary.variables[:1]
-    whole = []
+    labels = [*dict.fromkeys(leaf_at(path).forecaster for path in shown)]
+    leaves: dict[str, dict[str, Any]] = {}
+    blocks: list[Block] = []
+    with_theory = {}
     for path, data in shown.items():
         names = [name for name in variable_names(data) if name != LOG_RATIO]
         names.sort(key=lambda name: (name not in main, name not in summary.variables))
-        held_out = _held_out(data, scores.get(path))
-        for name in names:
-            share = _MAIN_SHARE if name in main else 1
-            if held_out is not None:
-                own = for_variable(held_out, name)
-                whole.append(Block(path, name, own, share * BEST_SHARE, {}, held_out=True))
-            whole.append(Block(path, name, for_variable(data, name), share, {}))
-    best = {
-        path: [*_best_cells(scores[path], problems[leaf_at(path).regime])] if path in scores else []
-        for path in shown
-    }
-    labels = [*dict.fromkeys(leaf_at(path).forecaster for path in shown)]
-    leaves: dict[str, dict[str, Any]] = {
-        path: _leaf(path, data, datasets[path], scores.get(path))
-        | {"look": labels.index(leaf_at(path).forecaster)}
-        | {"code": [*_picks(path, len(regimes) > 1, len(labels) > 1)]}
-        for path, data in shown.items()
-    }
-    values = sum(len(axis["texts"]) for leaf in leaves.values() for axis in leaf["axes"])
-    theory, theory_bytes = theory_of(shown, best, ROOM // _THEORY_PART)
-    for path, blocks in theory.items():
-        leaves[path]["theory"] = blocks
-    room = ROOM - values * _BYTES_FOR_A_VALUE - theory_bytes
-    for block, arrays in fitted(whole, best, room):
-        measures, every_cell = leaves[block.path]["measures"], shown[block.path]
-        if block.variable not in measures:
-            measures[block.variable] = _measure(
-                block._replace(data=for_variable(every_cell, block.variable))
-            )
-        measures[block.variable]["blocks"].append(arrays)
+        own, problem = scores[path], problems[leaf_at(path).regime]
+        leaves[path] = _leaf(path, data, datasets[path], own, names) | {
+            "look": labels.index(leaf_at(path).forecaster),
+            "code": [*_picks(path, len(regimes) > 1, len(labels) > 1)],
+        }
+        shares = {name: _MAIN_SHARE if name in main else 1 for name in names}
+        shares = {name: n for name, n in shares.items() if not (rows and name in _ONLY_IN_ROWS)}
+        blocks += _blocks(path, data, own, problem, shares)
+        with_theory[path] = _favoured_cells(own, problem, _WITH_THEORY)
+    theory, theory_bytes = theory_of(shown, with_theory, ROOM // _THEORY_PART)
+    axes = [axis for leaf in leaves.values() for axis in leaf["axes"]]
+    values = sum(len(axis["texts"]) * (1 + len(axis["parameters"])) for axis in axes)
+    for block, arrays in fitted(blocks, room - values * _BYTES_FOR_A_VALUE - theory_bytes):
+        leaves[block.path]["measures"][block.variable]["blocks"].append(arrays)
     winners = {finding.regime: finding.winner for finding in found}
     return {
         "replay": is_replay(shown),
+        "rows": rows,
         "colours": LINE_COLOURS,
-        "leaves": [leaf | {"measures": [*leaf["measures"].values()]} for leaf in leaves.values()],
+        "leaves": [
+            leaf | {"measures": [*leaf["measures"].values()], "theory": theory[path]}
+            for path, leaf in leaves.items()
+        ],
         "regimes": [
             {"name": name, "winner": winners.get(name), "problem": _as_text(problem, own, shown)}
             for (name, problem), own in zip(problems.items(), regimes.values(), strict=True)
@@ -97,79 +108,142 @@ def view_of(datasets: Datasets, summary: Summary, found: Sequence[Finding]) -> d
 
 
 def _narrowed(
-    datasets: Datasets, judged: dict[str, Score], problems: dict[str, dict[str, Any]]
+    datasets: Datasets, scores: Mapping[str, Scores], problems: dict[str, Problem], room: int
 ) -> dict[str, xr.Dataset]:
-    """With each axis in order. If even final values would not fit, the longest axes are thinned."""
-    dims = {path: _axes(data) for path, data in datasets.items()}
+    """Put each axis in order, and thin the longest if even their final values would not fit."""
+    dims = {path: picked_dims(data) for path, data in datasets.items()}
 
     def cells(most: int) -> int:
-        sizes = ([datasets[path].sizes[dim] for dim in own] for path, own in dims.items())
-        return sum(math.prod(min(size, most) for size in own) for own in sizes)
+        return sum(
+            math.prod(min(data.sizes[dim], _most_values(data, dim, most)) for dim in dims[path])
+            for path, data in datasets.items()
+        )
 
     most = max([1, *(datasets[path].sizes[dim] for path, own in dims.items() for dim in own)])
-    while most > 1 and cells(most) * _BYTES_FOR_A_CELL > ROOM:
+    while most > 1 and cells(most) * _BYTES_FOR_A_CELL > room:
         most = most * 9 // 10
-    found = {}
+    narrowed = {}
     for path, data in datasets.items():
         problem, kept = problems[leaf_at(path).regime], {}
-        best = next(_best_cells(judged[path], problem), {}) if path in judged else {}
         for dim in dims[path] + ["t"] * ("t" in data.dims):
             values = data[dim].values
             order = np.argsort(values) if values.dtype.kind in "iuf" else np.arange(len(values))
-            if dim != "t" and len(values) > most:
-                wanted = np.isin(order, [*order[spread(len(order), most)], best.get(dim, -1)])
-                order = order[wanted]
+            if dim == SERIES:  # a replay's rows refer to its runs by their places
+                order = np.arange(min(len(values), most))
+            elif dim != "t" and len(values) > (count := _most_values(data, dim, most)):
+                needed = [cell.get(dim, -1) for cell in _extreme_cells(scores[path], problem)]
+                sample = order[spread(len(order), count)]
+                if scattered_parameters(data, dim):  # every second Sobol point leaves out a region
+                    sample = np.random.default_rng(0).choice(order, count, replace=False)
+                order = order[np.isin(order, [*sample, *needed])]
             if not np.array_equal(order, np.arange(len(values))):
                 kept[dim] = order
-        found[path] = data.isel(kept) if kept else data
-    return found
+        narrowed[path] = data.isel(kept) if kept else data
+    return narrowed
 
 
-def _held_out(data: xr.Dataset, score: Score | None) -> xr.Dataset | None:
-    """Return the best cell of each problem on the seeds that score it, if others chose it."""
-    if score is None or not score.chosen.held_out or (halves := halves_of(data)) is None:
-        return None
-    # A curve against the horizon follows one cell, which may be the best at any of them.
-    return halves[1] if "rounds" in data.dims else halves[1].isel(score.best)
+def _most_values(data: xr.Dataset, dim: str, most: int) -> int:
+    return min(most, _MOST_SCATTERED) if scattered_parameters(data, dim) else most
 
 
-def _axes(data: xr.Dataset) -> list[str]:
-    """The dimensions that a reader picks a value of."""
-    dims = [dim for name in variable_names(data) for dim in dims_of(data, name)]
-    own = [dim for dim in dims if dim not in ("t", "expert", "coordinate")]
-    return [*dict.fromkeys([*cell_dims(data), *own])]
+def _extreme_cells(scores: Scores, problem: Problem) -> Iterator[dict[str, int]]:
+    """Yield each variable's best cell in a few problems, and its worst cell."""
+    for variable, score in scores.items():
+        yield from _best_cells(score, problem)
+        costs = (sign_of(score.data, variable) * score.estimate["mean"]).fillna(-np.inf)
+        worst = np.unravel_index(costs.values.argmax(), costs.shape)
+        yield {str(dim): int(index) for dim, index in zip(costs.dims, worst, strict=True)}
 
 
-def _best_cells(score: Score, opening: dict[str, Any]) -> Iterator[dict[str, int]]:
+def _choices(scores: Scores) -> dict[str, str]:
+    """Name each variable's choice of best cells, by the first variable that makes the same one."""
+
+    def is_same(one: Score, other: Score) -> bool:
+        return one.best.keys() == other.best.keys() and all(
+            index.equals(other.best[dim]) for dim, index in one.best.items()
+        )
+
+    return {
+        variable: next(name for name, other in scores.items() if is_same(score, other))
+        for variable, score in scores.items()
+    }
+
+
+def _blocks(
+    path: str, data: xr.Dataset, scores: Scores, problem: Problem, shares: dict[str, int]
+) -> Iterator[Block]:
+    """Yield each variable's best cells on the held-out seeds, and then all its cells on all seeds.
+
+    A variable with no best cell of its own, such as the weights, is shown for every other's.
+    """
+    choices, (_, second_half) = _choices(scores), halves_of(data) or (data, data)
+    held_out = [name for name in dict.fromkeys(choices.values()) if scores[name].chosen.held_out]
+    for variable, share in shares.items():
+        names = [name for name in held_out if choices.get(variable, name) == name]
+        favoured = _favoured_cells(scores, problem, [variable])
+        block = Block(path, variable, for_variable(data, variable), share, {}, favoured)
+        # A curve against the horizon follows one cell, which may be the best at any of them.
+        groups = [tuple(names)] if "rounds" in data.dims else [(name,) for name in names]
+        for group in groups if names else ():
+            runs = second_half if "rounds" in data.dims else second_half.isel(scores[group[0]].best)
+            yield block._replace(
+                data=for_variable(runs, variable), share=share * BEST_SHARE, held_out=group
+            )
+        yield block
+
+
+def _favoured_cells(
+    scores: Scores, problem: Problem, variables: Sequence[str]
+) -> list[dict[str, int]]:
+    """Return the best cells for the main variable and for those given, in a few problems."""
+    wanted = [name for place, name in enumerate(scores) if place == 0 or name in variables]
+    return [cell for name in wanted for cell in _best_cells(scores[name], problem)]
+
+
+def _best_cells(score: Score, opening: Problem) -> Iterator[dict[str, int]]:
     """That of the problem which the page opens on, and then of some others."""
     dims = score.problem_dims
     sizes = [score.data.sizes[dim] for dim in dims]
-    first = [int((score.data[dim].values == opening[dim]).argmax()) for dim in dims]
+    first = [int(np.argmax(score.data[dim].values == opening.get(dim))) for dim in dims]
     others = spread(math.prod(sizes), _MOST_IN_FULL) if dims else ()
     for place in [first, *([*map(int, np.unravel_index(flat, sizes))] for flat in others)]:
         yield score.best_cell(dict(zip(dims, place, strict=True)))
 
 
-def _leaf(path: str, data: xr.Dataset, whole: xr.Dataset, score: Score | None) -> dict[str, Any]:
-    switches = np.ravel(data.attrs.get("switch_times", []))
-    order = score.problem_dims if score else []
+def _leaf(
+    path: str, data: xr.Dataset, whole: xr.Dataset, scores: Scores, variables: Sequence[str]
+) -> dict[str, Any]:
+    switches, choices = np.ravel(data.attrs.get("switch_times", [])), _choices(scores)
+    held_out = [score.chosen.data for score in scores.values() if score.chosen.held_out]
     return {
         "path": path,
         "regime": leaf_at(path).regime,
+        "description": str(data.attrs.get("regime", "")),
         "label": leaf_at(path).forecaster,
         "seeds": seed_count(data),
-        "heldOutSeeds": seed_count(score.chosen.data) if score and score.chosen.held_out else 0,
-        "judge": name_of(score.variable) if score else "",
+        "heldOutSeeds": seed_count(held_out[0]) if held_out else 0,
         "dated": is_dated(data),
         "rounds": int(data["t"].max() if "t" in data.coords else _horizon(data)),
         "switches": [] if is_dated(data) else switches.tolist(),
-        "axes": [_axis(data, dim) | {"of": whole.sizes[dim]} for dim in _axes(data)],
-        "best": [
-            {"dim": dim, "sizes": [(d, data.sizes[d]) for d in order]}
-            | {"values": index.transpose(*order).values.ravel().tolist()}
-            for dim, index in (score.best if score else {}).items()
-        ],
-        "measures": {},
+        "axes": [axis_of(data, dim) | {"of": whole.sizes[dim]} for dim in picked_dims(data)],
+        "choices": [_choice(scores[name]) for name in dict.fromkeys(choices.values())],
+        "measures": {
+            name: _measure(data, name, scores) | {"choice": choices.get(name)} for name in variables
+        },
+    }
+
+
+def _choice(score: Score) -> dict[str, Any]:
+    """Return the index of a variable's best cell in each problem, and the remark on its edges."""
+
+    def listed(array: xr.DataArray) -> dict[str, Any]:
+        return {"sizes": [*array.sizes.items()], "values": array.values.ravel().tolist()}
+
+    return {
+        "name": score.variable,
+        "isHeldOut": score.chosen.held_out,
+        "best": [{"dim": dim} | listed(index) for dim, index in score.best.items()],
+        "edges": listed(edge_remarks(score)),
     }
 
 
@@ -177,50 +251,13 @@ def _horizon(data: xr.Dataset) -> int:
     return int(data["rounds"].max()) if "rounds" in data.coords else data.attrs.get("rounds", 0)
 
 
-def _axis(data: xr.Dataset, dim: str) -> dict[str, Any]:
-    values, is_number = data[dim].values.tolist(), data[dim].dtype.kind in "iuf"
-    tuned = 1.0 if "units" in data[dim].attrs else data.attrs.get(f"{dim}_tuned")
-    finite = is_number and bool(np.isfinite(values).all())
-    return {
-        "dim": dim,
-        "name": "switches allowed" if dim == "budget" else symbol(dim).replace("_", " "),
-        "units": data[dim].attrs.get("units", ""),
-        "texts": _texts(values),
-        "numbers": values if finite else None,
-        "ordered": is_number,
-        "code": [_keyword(dim, value) for value in values],
-        "chosen": is_learners(data, dim),
-        "tuned": None if tuned is None else value_text(float(tuned)),
-    }
-
-
-def _texts(values: list[Any]) -> list[str]:
-    """As short as tells them apart, since the address names a value by its text."""
-    texts = [*map(value_text, values)]
-    for digits in range(4, 18):
-        if len(set(texts)) < len(texts):
-            texts = [f"{v:.{digits}g}" if isinstance(v, float) else str(v) for v in values]
-    return texts
-
-
-def _as_text(
-    problem: dict[str, Any], scores: dict[str, Score], shown: Datasets
-) -> list[tuple[str, str]]:
+def _as_text(problem: Problem, scores: dict[str, Score], shown: Datasets) -> list[tuple[str, str]]:
     found = {}
     for data in (shown[path] for path in reversed(scores)):
         for dim in problem.keys() & data.dims:
             for index in np.flatnonzero(data[dim].values == problem[dim]):
-                found[dim] = _texts(data[dim].values.tolist())[index]
+                found[dim] = texts_of(data[dim])[index]
     return sorted(found.items())
-
-
-def _keyword(name: str, value: Any) -> str:
-    is_number = isinstance(value, int | float)
-    text = repr(value) if is_number else json.dumps(str(value), ensure_ascii=False)
-    if isinstance(value, float) and not math.isfinite(value):
-        text = f'float("{text}")'
-    is_plain = name.isidentifier() and not keyword.iskeyword(name)
-    return f"{name}={text}" if is_plain else f"**{{{name!r}: {text}}}"
 
 
 def _picks(path: str, regime: bool, forecaster: bool) -> Iterator[str]:
@@ -228,19 +265,24 @@ def _picks(path: str, regime: bool, forecaster: bool) -> Iterator[str]:
         leaf_at(path)._fields, leaf_at(path), (regime, forecaster), strict=True
     ):
         if needed:
-            yield _keyword(name, label)
+            yield keyword_of(name, label)
 
 
-def _measure(block: Block) -> dict[str, Any]:
-    data, name = block.data, block.variable
-    is_gain = name == "gain" and is_replay({"": data})
+def _measure(result: xr.Dataset, variable: str, scores: Scores) -> dict[str, Any]:
+    data = for_variable(result, variable)
+    vector = vector_dim(data, variable)
+    is_gain = variable == "gain" and is_replay({"": data})
+    score = scores.get(variable) or next(iter(scores.values()), None)
     return {
-        "variable": name,
-        "name": "gain over the plain average" if is_gain else name_of(name),
-        "dims": dims_of(data, name),
-        "vector": block.vector,
-        "entries": data.sizes.get(block.vector),
+        "variable": variable,
+        "name": "gain over the plain average" if is_gain else name_of(variable),
+        "sign": sign_of(data, variable),
+        "judge": name_of(score.chosen.judge) if score else "",
+        "dims": dims_of(data, variable),
+        "vector": vector,
+        "entries": data.sizes.get(vector),
+        "entriesAreNumbers": bool(vector) and data[vector].dtype.kind in "iu",
         "holds": data.attrs.get("bound_holds", "on every run"),
-        "reason": data.attrs.get(f"{bound_name(data, name)}_reason", ""),
+        "reason": data.attrs.get(f"{bound_name(data, variable)}_reason", ""),
         "blocks": [],
     }

@@ -8,7 +8,7 @@ from numbers import Integral, Real
 import pandas as pd
 
 NOTHING = "–"
-_STARTS_AS_NUMBER = re.compile(r"[-−+±(]*[\d∞]|(–|n/a|)$")
+_STARTS_AS_NUMBER = re.compile(r"[-−+±(<]*[\d∞]|(–|n/a|)$")
 
 
 def number(value: float, digits: int = 4) -> str:

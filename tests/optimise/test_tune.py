@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -231,6 +233,9 @@ def test_the_command_prints_and_writes_what_tune_finds(tuned, tmp_path, capsys):
     assert len(pd.read_csv(tmp_path / "out" / "paths.csv")) == 4 * 31
     page = (tmp_path / "out" / "report.html").read_text()
     assert "The path from each start" in page
+    headline = re.search('class="headline">(.*)</p>', page)[1]
+    assert f"tuned to β = {tuned.forecaster.beta:.4g}, α = " in headline
+    assert f"fresh seeds by {tuned.theory_score - tuned.score:.4g}, " in headline
 
     (tmp_path / "out" / "report.html").unlink()
     with pytest.raises(SystemExit):
@@ -296,6 +301,13 @@ def test_the_report_on_a_table_is_about_its_held_out_rounds(tmp_path):
     for choice, regret in regrets.items():
         assert stored[f"hedge, {choice}"].regret[0, -1] == pytest.approx(regret)
         assert stored[f"hedge, {choice}"].bound.isnull().all()
+
+
+def test_the_plot_marks_the_theory_that_the_score_is_compared_with():
+    result = rl.tune(rl.FixedShare(alpha=0.3), SWITCHING, rounds=30, seeds=4, steps=1, starts=1)
+    ax = result.plot(grid=3, ax=Figure().subplots())
+    (mark,) = (line for line in ax.lines if line.get_gid() == "tuned")
+    assert mark.get_xdata()[0] == pytest.approx(result.theory_parameters["beta"])
 
 
 def test_the_plot_is_of_the_objective_that_was_descended():

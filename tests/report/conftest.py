@@ -1,9 +1,11 @@
 import io
 import shutil
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 
 import regretlab as rl
 
@@ -51,6 +53,20 @@ class Tab:
     def click(self, panel, x, y):
         self.page.mouse.click(*self.place(panel, x, y))
 
+    def drag(self, panel, start, end):
+        """Across a chart, between two shares of its width."""
+        chart = self.page.locator(f"#{panel} .nsewdrag")
+        chart.scroll_into_view_if_needed()
+        box, before = chart.bounding_box(), self.page.url
+        self.page.mouse.move(box["x"] + start * box["width"], box["y"] + 50)
+        self.page.mouse.down()
+        self.page.mouse.move(box["x"] + end * box["width"], box["y"] + 50, steps=2)
+        self.page.mouse.up()
+        self.page.wait_for_url(lambda url: url != before)
+
+    def go(self, view):
+        self.page.evaluate("view => { address = new URLSearchParams(view); render(); }", view)
+
     def choose(self, label, option):
         self.page.get_by_label(label, exact=True).select_option(label=option)
 
@@ -69,6 +85,21 @@ class Tab:
 
     def table(self, panel):
         return pd.read_csv(io.StringIO(self.saved(panel, "csv")))
+
+    def words(self, panel):
+        """All the text of the saved SVG."""
+        return " ".join(ElementTree.fromstring(self.saved(panel, "svg")).itertext())
+
+    def run_code(self, monkeypatch, **names):
+        """Run the Python on the page, and return the Axes that it saves, by their file's name."""
+        saved = {}
+        monkeypatch.setattr(
+            pyplot.Figure, "savefig", lambda figure, name: saved.update({name: figure.axes[0]})
+        )
+        exec(self.text("#code"), names)
+        names["result"].close()
+        pyplot.close("all")
+        return saved
 
 
 @pytest.fixture(scope="session")

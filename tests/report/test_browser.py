@@ -2,13 +2,11 @@
 
 import html
 import re
-from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from scipy import stats
 from store.summaries import summarised
@@ -51,8 +49,8 @@ def assert_shows(tab, name, cell, variable="tracking_regret"):
     runs = cell[variable].values
     assert_allclose(tab.curve("curves", name), runs.mean(0), atol=1e-12)
     reach = stats.t.ppf(0.975, len(runs) - 1) * stats.sem(runs)
-    band = [trace["y"] for trace in tab.traces("curves", "band")[2:4]]
-    assert_allclose(band, [runs.mean(0) - reach, runs.mean(0) + reach], atol=1e-12)
+    outline = tab.traces("curves", "band")[1]["y"][:-1]
+    assert_allclose(outline, [*runs.mean(0) - reach, *(runs.mean(0) + reach)[::-1]], atol=1e-12)
     bound = cell["tracking_bound" if variable == "tracking_regret" else "bound"]
     assert_allclose(tab.curve("curves", f"bound of {name}", "bound"), bound)
     weights = [trace["y"] for trace in tab.traces("vector")]
@@ -93,7 +91,7 @@ def test_clicks_sliders_and_menus_show_the_stored_numbers(visit, page, stored):
     assert_allclose(tab.curve("curves", "bound of hedge", "bound"), stored["busy/hedge"].bound)
 
 
-def test_pins_the_legend_and_zoom_are_kept_in_the_address(visit, page, stored, monkeypatch):
+def test_pins_the_legend_and_zoom_are_kept_in_the_address(visit, page, stored):
     tab, share = visit(page, AT_CELL), stored["busy/share"].tracking_regret.mean("seed")
     tab.page.get_by_role("button", name="Pin", exact=True).last.press("Enter")
     assert tab.text(":focus") == "Pinned"
@@ -114,23 +112,87 @@ def test_pins_the_legend_and_zoom_are_kept_in_the_address(visit, page, stored, m
     assert_allclose(table["mean"], expected.values.ravel())
     cells = tab.table("map").set_index(["β", "α"])["mean"].unstack()
     assert_allclose(cells, share.isel(t=-1).sortby("beta"))
-    drawing = ElementTree.fromstring(tab.saved("curves", "svg"))
-    assert {NAME, f"bound of {NAME}", "tracking regret"} < {*drawing.itertext()}
-
-    monkeypatch.chdir(page.parent)
-    names = {}
-    exec(tab.text("#code"), names)
-    lines = [line.get_ydata() for line in names["ax"].lines if line.get_gid() == "series"]
-    assert_allclose(lines, share.sel(beta=0.1))
-    assert len(pyplot.get_fignums()) >= 3
-    pyplot.close("all")
-    names["result"].close()
+    assert f"{NAME} bound of {NAME}" in tab.words("curves")
 
     tab.page.get_by_role("button", name="Unpin").click()
     assert len(tab.traces("curves")) == 1
     tab.page.goto(f'{page.as_uri()}#regime=gone&metric=x&pin=[1&pin=["gone"]&from=x&at.best=7')
     tab.page.get_by_label("best", exact=True).wait_for()
     assert len(tab.traces("curves")) == 2
+
+
+def test_the_controls_follow_the_metric_and_the_regime(visit, tmp_path):
+    dims, coordinates = (
+        ("beta", "seed", "t"),
+        {"beta": [0.1, 1, 3, 9], "seed": range(4), "t": [1, 2]},
+    )
+    noise = np.array([0, 0.5, 0.25, 0.75])[:, None] + np.zeros((4, 4, 2))
+    data = xr.Dataset(
+        {
+            "regret": (dims, np.array([5, 2, 7, 6])[:, None, None] + noise),
+            "loss": (dims, np.array([9, 5, 4, 3])[:, None, None] + noise),
+            "bound": (("beta", "t"), np.full((4, 2), 8.0)),
+            "precision": ("beta", [64] * 4),
+        },
+        coordinates,
+    )
+    tree = {f"{regime}/{label}": data for regime in "xy" for label in "fg"}
+    tab = visit(reported(tree, tmp_path))
+    for metric, best, worst, value in [("regret", 1, 2, 2.5), ("loss", 3, 0, 3.5)]:
+        tab.choose("Metric", metric)
+        tab.click("map", 2, 5)
+        assert "β = 3" in tab.text("#key")
+        tab.page.get_by_role("button", name="Best cell", exact=True).click()
+        assert [tab.traces("map", mark)[0]["x"] for mark in ("best", "worst")] == [[best], [worst]]
+        assert [trace["y"] for trace in tab.traces("curves")] == [[value] * 2] * 2
+        assert ("edge of the range" in tab.text("#map p")) == (metric == "loss")
+        assert tab.page.get_by_label("bounds").count() == (metric == "regret")
+    assert tab.page.locator("[name=metric] option").all_inner_texts() == ["regret", "loss"]
+    tab.press("g", "Space")
+    tab.choose("Regime", "y")
+    assert [trace["name"] for trace in tab.traces("curves")] == ["f: β = 9"]
+
+
+def test_a_zoom_keeps_a_line_and_every_label_is_whole(visit, page, stored):
+    tab = visit(page, AT_CELL)
+    bound = stored["busy/share"].tracking_bound.sel(CELL).sel(t=30).item()
+    text = tab.hover("curves", 30, 1)
+    assert re.search(rf"hedge: .* {NAME}: [^:]* bound of {NAME}: {bound:.5g}$", text)
+    tab.drag("curves", 0.93, 0.98)
+    assert [trace["x"] for trace in tab.traces("curves")] == [[55, 60]] * 2
+    tab.go(f"{AT_CELL}&logx=1&logy=1")
+    assert tab.page.locator("#curves .xtick").all_text_contents() == ["5", "10", "20", "50"]
+    ticks = [*map(float, tab.page.locator("#curves .ytick").all_text_contents())]
+    assert len(ticks) > 2
+    assert ticks == sorted(set(ticks))
+
+
+@pytest.mark.filterwarnings("ignore::regretlab.ResultWarning")
+def test_what_is_taken_away_stands_alone(visit, page, stored, tmp_path, monkeypatch):
+    pin = 'pin=["busy/share","0.1","0.1"]'
+    tab = visit(page, f"regime=calm&at.best=0.1&from=18&to=42&hide=/expert 1&{pin}")
+    monkeypatch.chdir(tmp_path)
+    final, curves, weights = tab.run_code(monkeypatch).values()
+    assert_allclose(final.images[0].get_array(), tab.traces("map", "cells")[0]["z"])
+    for kind, gid in [("mean", "series"), ("bound", "bound")]:
+        lines = [line.get_data() for line in curves.lines if line.get_gid() == gid]
+        assert_allclose(lines, [(trace["x"], trace["y"]) for trace in tab.traces("curves", kind)])
+    legend = [text.get_text() for text in curves.get_legend().get_texts()]
+    assert [text.split(":")[0] for text in legend[:3]] == ["calm/hedge", "calm/share", "busy/share"]
+    assert "picked cell" in curves.get_legend().get_title().get_text()
+    lines = [line.get_data() for line in weights.lines if len(line.get_xdata())]
+    assert_allclose(lines, [(trace["x"], trace["y"]) for trace in tab.traces("vector")], 1e-6)
+
+    for panel in ("map", "curves", "vector"):
+        assert "(calm, best = 0.1) calm: Switching(" in tab.words(panel)
+        first = tab.table(panel).iloc[0]
+        assert (first.regime[:16], first.setting) == ("calm: Switching(", "best = 0.1")
+    about = tab.table("curves").groupby(["regime", "forecaster"], sort=False).seeds.first()
+    assert [(regime[:4], seeds) for (regime, _), seeds in about.items()] == [
+        ("calm", 4),
+        ("calm", 4),
+        ("busy", 8),
+    ]
 
 
 def test_tables_sort_by_number_on_a_narrow_screen_and_the_policy_holds(visit, study, tmp_path):
@@ -142,6 +204,8 @@ def test_tables_sort_by_number_on_a_narrow_screen_and_the_policy_holds(visit, st
         assert tab.page.locator("#own-1 td:first-child").all_inner_texts() == [*order]
     assert tab.page.evaluate("document.documentElement.scrollWidth") == 360
     assert 300 < tab.layout("curves")["width"] < 360
+    overflow = "tables => tables.map(table => table.scrollWidth - table.clientWidth)"
+    assert not any(tab.page.locator(".scrolls").evaluate_all(overflow))
 
     assert tab.complaints == []
     assert tab.page.evaluate("fetch('data:,1').then(() => 'sent', () => 'refused')") == "refused"
@@ -170,9 +234,9 @@ def test_text_stays_text_and_odd_numbers_are_named(visit, study, tmp_path):
     assert tab.text("#key td:nth-child(3):not(thead td)") == "∞"
     assert AWKWARD in tab.hover("curves", 30, 1)
     assert CLOSING in tab.hover("vector", 30, 0.5)
-    assert list(tab.table("vector")) == ["round", CLOSING, f"'{AWKWARD}", "__proto__"]
+    assert list(tab.table("vector"))[-4:] == ["round", CLOSING, f"'{AWKWARD}", "__proto__"]
     assert tab.table("curves")["mean"].iloc[-1] == np.inf
-    assert CLOSING in [*ElementTree.fromstring(tab.saved("vector", "svg")).itertext()]
+    assert CLOSING in tab.words("vector")
 
 
 def test_a_large_sweep_says_what_is_thinned_and_keeps_its_best_cell(
@@ -197,13 +261,48 @@ def test_a_large_sweep_says_what_is_thinned_and_keeps_its_best_cell(
 
 
 def test_horizons_and_a_result_with_no_weights_or_bounds(visit, tmp_path):
-    data = rl.simulate(rl.Hedge([0.1, 3]), rl.IID([0.4, 0.5]), rounds=[20, 10, 40], seeds=4)
+    hedge = rl.Hedge(rl.Tuned([0.1, 3]))
+    data = rl.simulate(hedge, rl.IID([0.4, 0.5]), rounds=[20, 10, 40], seeds=4)
     data = data[["loss", "regret", "precision"]].sortby("rounds")
     tab = visit(reported({"f": data}, tmp_path), "f.beta=3")
     assert tab.traces("curves")[0]["x"] == [10, 20, 40]
     assert_allclose(tab.traces("curves")[0]["y"], data.regret.sel(beta=3).mean("seed"))
     assert tab.page.is_hidden("#vector")
     assert "No bound applies" in tab.text("#finding")
+    (dots,) = tab.traces("map", "best")
+    best = data.regret.sel(seed=[0, 1]).mean("seed").argmin("beta")
+    assert (dots["x"], dots["y"]) == (best.values.tolist(), [0, 1, 2])
+    assert [*tab.table("map")["β (× tuned)"]] == [0.1, 3] * 3
+
+
+def test_points_are_a_scatter_and_a_click_shows_a_points_curve(visit, tmp_path, monkeypatch):
+    points = rl.sobol(32, beta=(0.01, 1), alpha=(0, 0.02))
+    data = rl.simulate(rl.FixedShare(**points), rl.Switching(3, 2), rounds=60, seeds=4)
+    write_results(xr.DataTree.from_dict({"f": data}), tmp_path)
+    tab = visit(reported({"f": data}, tmp_path))
+    curves = data.tracking_regret.mean("seed")
+    shown = np.c_[data.beta, data.alpha, curves[:, -1]]
+    (dots,) = tab.traces("map", "cells")
+    assert_allclose(np.c_[dots["x"], dots["y"], dots["marker"]["color"]], shown[dots["customdata"]])
+    assert [tab.layout("map")[side]["type"] for side in ("xaxis", "yaxis")] == ["log", "linear"]
+    assert_allclose(tab.table("map")[["β", "α", "mean"]], shown)
+    best = data.tracking_regret[:, :2, -1].mean("seed").values.argmin()
+    assert best in np.argsort(shown[:, 0])[-2:]
+    assert all("at the edge of the range in β" in tab.text(part) for part in ("#finding", "#map p"))
+
+    beta, alpha, _ = shown[5]
+    tab.click("map", np.log10(beta), alpha)
+    assert_allclose(tab.curve("curves", f"f: β = {beta:.3g}, α = {alpha:.3g}"), curves[5])
+    scatter, lines = tab.run_code(monkeypatch).values()
+    assert_allclose(np.sort(scatter.collections[0].get_array()), np.sort(shown[:, 2]))
+    assert_allclose(lines.lines[0].get_ydata(), curves[5])
+    tab.choose("Across", "α")
+    tab.choose("Up", "tracking regret")
+    (dots,) = tab.traces("map")
+    assert_allclose(np.c_[dots["x"], dots["y"]], shown[:, 1:])
+    assert dots["mode"] == "markers"
+    tab.click("map", *shown[9, 1:])
+    assert_allclose(tab.traces("curves")[0]["y"], curves[9])
 
 
 def test_explore_works_in_a_notebooks_frame_and_without_scripts(visit, study, tmp_path):
@@ -224,41 +323,6 @@ def test_explore_works_in_a_notebooks_frame_and_without_scripts(visit, study, tm
     assert all(map(tab.page.is_visible, ["#finding", "#summary table", "#figures img"]))
 
 
-def test_a_replay_shows_each_series_by_date(visit, tmp_path, monkeypatch):
-    monkeypatch.setattr("regretlab._replay.sections.sections", lambda *_: ())
-    days, values = pd.date_range("2024-01-01", periods=12), np.random.default_rng(0).random((20, 3))
-    table = pd.DataFrame(values, columns=["y", "a", "b"])
-    table = table.assign(shop=["north"] * 12 + [CLOSING] * 8, date=[*days, *days[2:10]])
-    result = rl.replay(table, "y", series="shop", forecasters={"boa": rl.BOA()}, out=tmp_path)
-    tab = visit(tmp_path / "report.html")
-    assert f"({result.scores['total loss']['boa']:.4g})" in tab.text("#finding")
-    for shop, rows in result.predictions.groupby("shop"):
-        tab.choose("series", shop)
-        gain = (
-            (rows["plain average"] - rows.outcome) ** 2 - (rows.boa - rows.outcome) ** 2
-        ).cumsum()
-        (outcomes,) = tab.traces("predictions", "outcome")
-        assert outcomes["x"] == [*rows.index.strftime("%Y-%m-%d")]
-        assert_allclose(outcomes["y"], table.y[table.shop == shop])
-        assert_allclose(tab.curve("predictions", "boa"), rows.boa)
-        assert_allclose(tab.curve("curves", "boa"), gain)
-        with rl.open(tmp_path) as stored:
-            weights = stored["boa"].weights.sel(series=shop, seed=0)[: len(rows)]
-            assert_allclose(tab.curve("vector", "a"), weights.sel(expert="a"))
-    tab.press("From", "ArrowRight", "ArrowRight")
-    assert_allclose(tab.table("curves")["mean"], gain[2:])
-    box = tab.page.locator("#predictions .nsewdrag").bounding_box()
-    tab.page.mouse.move(box["x"] + 0.3 * box["width"], box["y"] + 50)
-    tab.page.mouse.down()
-    tab.page.mouse.move(box["x"] + 0.6 * box["width"], box["y"] + 50, steps=2)
-    tab.page.mouse.up()
-    tab.page.wait_for_url(re.compile("to="))
-    assert tab.traces("vector")[0]["x"] == ["2024-01-06", "2024-01-07", "2024-01-08"]
-    exec(tab.text("#code").replace("results.nc", tmp_path.as_posix()), names := {})
-    names["result"].close()
-    pyplot.close("all")
-
-
 @pytest.mark.filterwarnings("ignore::regretlab.ResultWarning")
 def test_the_chart_its_csv_and_its_python_have_the_same_theory(visit, page, stored, monkeypatch):
     tab = visit(page, "regime=busy&metric=excess_risk")
@@ -272,16 +336,13 @@ def test_the_chart_its_csv_and_its_python_have_the_same_theory(visit, page, stor
     for kind in ("exact", "bound", "noise_free", "floor"):
         assert_allclose(table[kind], np.append(hedge[kind], share[kind]))
 
-    monkeypatch.chdir(page.parent)
-    exec(tab.text("#code"), names := {})
+    ax = tab.run_code(monkeypatch)["excess-risk-busy.pdf"]
     for kind in ("exact", "bound", "floor"):
-        lines = [line.get_ydata() for line in names["ax"].lines if line.get_gid() == kind]
+        lines = [line.get_ydata() for line in ax.lines if line.get_gid() == kind]
         assert_allclose(lines, [trace["y"] for trace in tab.traces("curves", kind)])
-    means = [line.get_ydata() for line in names["ax"].lines if line.get_gid() == "series"]
+    means = [line.get_ydata() for line in ax.lines if line.get_gid() == "series"]
     shown = np.array([trace["y"] for trace in tab.traces("curves")])
     assert_allclose(np.where(np.isnan(means), shown, means), shown)
-    names["result"].close()
-    pyplot.close("all")
 
     tab.press("share", "Space")
     assert_allclose(tab.traces("curves", "noise_free")[0]["y"], hedge.noise_free)

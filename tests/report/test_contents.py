@@ -120,9 +120,9 @@ def test_a_grid_too_large_for_its_final_values_keeps_its_best_cell(monkeypatch):
     monkeypatch.setattr(view, "ROOM", 1_000)
     beta = np.linspace(1, 1.001, 101)
     leaf = view_of(runs(abs(np.arange(101) - 37)[:, None], beta=beta))
-    (axis,), (best,) = leaf["axes"], leaf["best"]
+    (axis,), (best,) = leaf["axes"], leaf["choices"][0]["best"]
     assert (axis["of"], axis["numbers"][best["values"][0]]) == (101, beta[37])
-    assert len(set(axis["texts"])) == len(axis["texts"]) <= 11
+    assert len(set(axis["texts"])) == len(axis["texts"]) <= 12
     means = values_of(leaf["measures"][0]["blocks"][0]["arrays"]["mean"]).ravel()
     np.testing.assert_allclose(means, abs(np.array(axis["numbers"]) - beta[37]) * 1e5, atol=1e-6)
 

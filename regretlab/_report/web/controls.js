@@ -1,5 +1,6 @@
 // Every control changes the address, and `render` draws whatever the address then says.
 
+const CHARTS = { predictions: predictionsChart, map: mapChart, curves: curvesChart, vector: vectorChart };
 const charts = {}; // those on screen, by the id of their panel
 
 function make(tag, properties = {}, ...children) {
@@ -13,7 +14,8 @@ function change(...pairs) {
   for (const [name, value] of pairs) value === null ? address.delete(name) : address.set(name, value);
   render();
   clearTimeout(change.later); // browsers limit how often an address may change
-  change.later = setTimeout(() => history.replaceState(null, "", `${location.href.split("#")[0]}#${address}`), 30);
+  const { href } = location; // unless the reader goes to another in the meantime
+  change.later = setTimeout(() => location.href === href && history.replaceState(null, "", `${href.split("#")[0]}#${address}`), 30);
 }
 
 function toggle(name, id) {
@@ -31,11 +33,11 @@ function place(container, controls) {
   wanted.forEach((control, i) => control.update(container.children[i]));
 }
 
-function menu(label, name, options, value) {
+function menu(label, name, options, value, pick = (picked) => change([name, picked])) {
   return options.length > 1 && {
     id: [label, name, options],
     build: () => make("label", {}, label, make("select", { name, ariaLabel: label }, ...options.map(([value, text]) => make("option", { value }, text)))),
-    update: (element) => Object.assign($("select", element), { value, onchange: (event) => change([name, event.target.value]) }),
+    update: (element) => Object.assign($("select", element), { value, onchange: (event) => pick(event.target.value) }),
   };
 }
 
@@ -75,20 +77,18 @@ function placeChoices(s) {
     menu("Metric", "metric", s.metrics.map(({ variable, name }) => [variable, name]), s.metric?.variable),
     !s.focus.dated && flag("log x", "logx", s.logX),
     flag("log y", "logy", s.logY),
-    s.lines.some(({ leaf }) => [...leaf.theory, ...leaf.measures.map((m) => m.blocks[0])].some(({ arrays }) => arrays.bound || arrays.exact))
-      && flag(s.metric?.variable === "excess_risk" ? "theory" : "bounds", "bounds", s.bounds),
+    Object.values(charts).some((chart) => chart?.hasTheory) && flag(s.metric.variable === "excess_risk" ? "theory" : "bounds", "bounds", s.bounds),
   ]);
 }
 
 function placeSliders(s) {
-  const { focus, at } = s, chosen = focus.axes.filter((axis) => axis.chosen && axis.texts.length > 1);
-  const parameters = [...chosen, ...focus.axes.filter((axis) => !axis.chosen)].map((axis) => {
+  const { focus, at, times } = s, chosen = focus.axes.filter((axis) => axis.chosen && axis.texts.length > 1);
+  const parameters = view.rows ? runMenus(s) : [...chosen, ...focus.axes.filter((axis) => !axis.chosen)].map((axis) => {
     const name = cellKey(focus, axis), index = at[axis.dim];
     if (!axis.ordered) return menu(axis.name, name, axis.texts.map((text) => [text, text]), axis.texts[index]);
     return slider(axis.name, name, axis.texts.length, index, valueText(axis, index), (i) => axis.texts[i]);
   });
-  const times = pointsOf(focus, (s.metric ?? s.vector)?.variable, at).map((point) => point.x).filter(isFinite), last = times.length - 1;
-  const from = Math.max(0, times.findIndex((x) => x >= s.from)), to = Math.max(0, times.findLastIndex((x) => x <= s.to));
+  const last = times.length - 1, [from, to] = windowOf(s, times);
   place($("#sliders"), [
     ...parameters,
     chosen.length && button("Best cell", "best", () => change(...chosen.map((axis) => [cellKey(focus, axis), null]))),
@@ -100,16 +100,18 @@ function placeSliders(s) {
 // The legend of the curves, with their final values.
 function placeKey(s) {
   $("#key").hidden = !s.metric;
-  const canPin = view.regimes.length > 1 || s.leaves.some((leaf) => leaf.axes.some((axis) => axis.texts.length > 1));
+  const canPin = !view.rows?.isPooled && (view.regimes.length > 1 || s.leaves.some((leaf) => leaf.axes.some((axis) => axis.texts.length > 1)));
+  const variable = s.metric?.variable, headings = [...$("#key thead tr").cells].map((heading) => heading.textContent);
   const rows = s.lines.map((line) => {
-    const { leaf, at } = line, points = pointsOf(leaf, s.metric?.variable, at);
-    const end = s.byHorizon ? points[at.rounds] : points.at(-1), pin = line.isPin ? line.id : pinOf(leaf, at);
-    const cells = range(5).map((i) => make("td", { className: i > 1 ? "number" : "" }));
+    const { leaf, at } = line, pin = line.isPin ? line.id : pinOf(leaf, at);
+    const end = s.byHorizon ? checkpointsOf(leaf, variable, at)[at.rounds] : lastPointOf(leaf, variable, at);
+    const cells = headings.map((_, i) => make("td", { className: i > 1 ? "number" : "" }));
+    cells.forEach((cell, i) => (cell.dataset.heading = headings[i]));
     place(cells[0], [keyEntry(lineLabel(s, line), line)]);
-    cells[1].append(lineCell(line));
+    cells[1].textContent = lineCell(line);
     cells[2].append(end ? withInterval(end) : "missing");
     cells[3].append(isNaN(end?.bound) ? "none" : number(end.bound));
-    if (isNaN(end?.bound)) cells[3].title = reasonOf(leaf, s.metric?.variable, at);
+    if (isNaN(end?.bound)) cells[3].title = reasonOf(leaf, variable, at);
     [cells[2].dataset.key, cells[3].dataset.key] = [end?.mean, end?.bound];
     const action = line.isPin ? "Unpin" : address.getAll("pin").includes(pin) ? "Pinned" : "Pin";
     place(cells[4], [canPin && end && button(action, `pin ${line.id}`, () => toggle("pin", pin))]);
@@ -119,23 +121,27 @@ function placeKey(s) {
   sortRows($("#key"));
 }
 
-function layoutOf({ layout }, width, height) {
-  const axis = (own) => ({ gridcolor: "#e9ecef", zerolinecolor: "#c5ccd2", exponentformat: "e", ...own, title: { ...own.title, standoff: 8 } });
-  return {
-    ...layout, width, height, xaxis: axis(layout.xaxis), yaxis: axis(layout.yaxis), showlegend: false,
-    font: { family: "system-ui, sans-serif", size: 12, color: INK }, margin: { l: 64, r: 16, t: 10, b: 44 },
-    hoverlabel: { bgcolor: "#fff", font: { color: INK } },
-  };
+// The range of a time axis that the reader has dragged. Plotly leaves out a date's trailing zeros.
+function draggedZoom({ type, range: ends }) {
+  const date = (text) => Date.parse(`${(text + "0000-01-01 00:00".slice(text.length)).replace(" ", "T")}Z`);
+  const [from, to] = ends.map((end) => (type === "date" ? date(end) : type === "log" ? 10 ** end : end));
+  return [["from", Math.floor(from)], ["to", Math.ceil(to)]];
+}
+
+function listenTo(id, plot) {
+  if (id === "map") return plot.on("plotly_click", ({ points }) => change(...charts.map.pick(points[0])));
+  plot.on("plotly_doubleclick", () => change(["from", null], ["to", null]));
+  plot.on("plotly_relayout", (moved) => Object.keys(moved).some((key) => key.startsWith("xaxis.range")) && change(...draggedZoom(plot.layout.xaxis)));
 }
 
 function draw(id, s) {
   const panel = $(`#${id}`), plot = $(".chart", panel), chart = charts[id];
-  $("h3", panel).textContent = plot.ariaLabel = chart.title;
-  $("p", panel).textContent = chart.notes.join(" ");
-  const choices = chart.axes?.length > 2 ? chart.axes.map(({ dim, name }) => [dim, name]) : [];
+  $("h3", panel).textContent = plot.ariaLabel = headingOf(chart);
+  $("p", panel).textContent = joined([...chart.notes, chart.hint], " ");
+  const sides = (chart.offered ?? []).map(({ dim, name }) => [dim, name]);
   place($(".controls", panel), [
-    menu("Across", "x", choices, chart.x?.dim),
-    menu("Up", "y", choices.filter(([dim]) => dim !== chart.x.dim), chart.y?.dim),
+    menu("Across", "x", sides, chart.x?.dim),
+    id === "map" && menu("Up", "y", [...sides.filter(([dim]) => dim !== chart.x.dim), ["", s.metric.name]], chart.y?.dim ?? ""),
     id === "vector" && menu("Show", "vector", s.vectors.map(({ variable, name }) => [variable, name]), s.vector.variable),
     ...(chart.key ?? []).map((item) => keyEntry(item.name, item)),
   ]);
@@ -143,52 +149,19 @@ function draw(id, s) {
   if (plot.hidden) return;
   const isNew = !plot.on, layout = layoutOf(chart, plot.clientWidth, id === "vector" ? 260 : 340);
   Plotly.react(plot, chart.data, layout, { displayModeBar: false, showTips: false, doubleClick: false });
-  if (!isNew) return;
-  if (id === "map") return plot.on("plotly_click", ({ points }) => change(...charts.map.pick(points[0])));
-  plot.on("plotly_doubleclick", () => change(["from", null], ["to", null]));
-  plot.on("plotly_relayout", (moved) => {
-    const { type } = plot.layout.xaxis, ends = [0, 1].map((end) => moved[`xaxis.range[${end}]`]);
-    const x = (end) => (type === "date" ? Date.parse(`${end.replace(" ", "T")}Z`) : type === "log" ? 10 ** end : end);
-    if (ends[0] !== undefined && ends[1] !== undefined) change(["from", Math.floor(x(ends[0]))], ["to", Math.ceil(x(ends[1]))]);
-  });
+  if (isNew) listenTo(id, plot);
 }
 
 function render() {
   const s = scene(), focused = document.activeElement?.name;
+  for (const [id, build] of Object.entries(CHARTS)) $(`#${id}`).hidden = !(charts[id] = build(s));
   placeChoices(s);
   placeSliders(s);
   placeKey(s);
-  for (const [id, build] of Object.entries(CHARTS)) $(`#${id}`).hidden = !(charts[id] = build(s));
   const shown = Object.keys(CHARTS).filter((id) => charts[id]);
   for (const id of shown) draw(id, s);
-  const code = shown.map((id) => charts[id].code.join("\n")).filter(Boolean).join("\n\n");
-  const source = $("#view").dataset.source;
-  const start = [code.includes("np.datetime64") && "import numpy as np", "import regretlab as rl", source && `result = ${source}`];
-  $("#code").textContent = `${start.filter(Boolean).join("\n")}\n\n${code}`;
+  $("#code").textContent = programOf(shown.map((id) => charts[id]));
   if (focused && document.activeElement === document.body) document.getElementsByName(focused)[0]?.focus();
-}
-
-function save(chart, suffix, text) {
-  const href = URL.createObjectURL(new Blob([text]));
-  make("a", { href, download: `${chart.title.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-").slice(0, 60)}.${suffix}` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
-
-async function saveSvg(chart) {
-  const entries = chart.data.filter((trace) => trace.name).length, [width, height] = [720, 440 + 20 * entries];
-  const layout = layoutOf(chart, width, height), legend = { yref: "container", y: 0, yanchor: "bottom", x: 0, traceorder: "normal" };
-  Object.assign(layout, { showlegend: entries > 0, legend, title: { text: plain([chart.title, chart.whose].filter(Boolean).join(" of ")), font: { size: 14 } } });
-  Object.assign(layout.margin, { t: 44, b: 64 + 20 * entries });
-  save(chart, "svg", await Plotly.toImage({ data: chart.data, layout }, { format: "svg", width, height, imageDataOnly: true }));
-}
-
-// As the commands write CSV: text that a spreadsheet would run gets an apostrophe.
-function saveCsv(chart) {
-  const cell = (value) => {
-    if (typeof value === "number") return String(value).replace("Infinity", "inf");
-    return `"${(/^([\t\r\n]|\s*[=+\-@＝＋－＠])/.test(value) ? "'" : "") + value.replaceAll('"', '""')}"`;
-  };
-  save(chart, "csv", `\ufeff${chart.rows.map((row) => `${row.map(cell).join(",")}\r\n`).join("")}`);
 }
 
 // By the heading that is marked. Cells with no number go last either way.

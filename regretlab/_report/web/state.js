@@ -7,6 +7,8 @@ let address = new URLSearchParams(location.hash.slice(1));
 
 const range = (count) => [...Array(count).keys()];
 const named = (items, key, wanted) => items.find((item) => item[key] === wanted);
+const joined = (parts, separator = ", ") => parts.filter(Boolean).join(separator);
+const measureOf = (leaf, variable) => named(leaf.measures, "variable", variable);
 const cellKey = (leaf, axis) => (axis.chosen ? `${leaf.path}.${axis.dim}` : `at.${axis.dim}`);
 
 // One entry of an array, at {dim: index}. An array lacks the dimensions that it does not vary along.
@@ -19,27 +21,32 @@ function entry(array, at) {
   return array.values[array.sizes.reduce((flat, [dim, size]) => flat * size + (at[dim] ?? 0), 0)];
 }
 
+// A forecaster's best cells for a metric, or for its main metric if it lacks that one.
+const choiceOf = (leaf, variable) => named(leaf.choices, "name", measureOf(leaf, variable)?.choice) ?? leaf.choices[0];
+
+function bestIndex(choice, axis, at) {
+  const best = named(choice?.best ?? [], "dim", axis.dim);
+  return (best && entry(best, at)) ?? 0;
+}
+
 // A forecaster's cell as {dim: index}, with -1 for a value of the regime's that it lacks.
-// Until the reader picks one, it is the best, and is shown on the seeds that did not choose it.
+// Until the reader picks one, it is the best for the metric, and is shown on the seeds that did not
+// choose it. HELD_OUT then holds the name of that choice.
 const HELD_OUT = Symbol("held out");
-function cellOf(leaf, problem) {
-  const at = { [HELD_OUT]: leaf.heldOutSeeds > 0 };
+function cellOf(leaf, problem, variable) {
+  const choice = choiceOf(leaf, variable), at = { [HELD_OUT]: choice?.isHeldOut && choice.name };
   for (const axis of leaf.axes.filter((axis) => !axis.chosen)) {
     at[axis.dim] = problem.has(axis.dim) ? axis.texts.indexOf(problem.get(axis.dim)) : 0;
   }
   for (const axis of leaf.axes.filter((axis) => axis.chosen)) {
     const asked = axis.texts.indexOf(address.get(cellKey(leaf, axis)));
-    at[axis.dim] = asked >= 0 ? asked : bestIndex(leaf, axis, at);
+    at[axis.dim] = asked >= 0 ? asked : bestIndex(choice, axis, at);
     if (asked >= 0) at[HELD_OUT] = false;
   }
   return at;
 }
 
-function bestIndex(leaf, axis, at) {
-  const best = named(leaf.best, "dim", axis.dim);
-  return (best && entry(best, at)) ?? 0;
-}
-
+const seedsOf = (leaf, at) => (at[HELD_OUT] ? leaf.heldOutSeeds : leaf.seeds);
 const pinOf = (leaf, at) => JSON.stringify([leaf.path, ...leaf.axes.map((a) => a.texts[at[a.dim]])]);
 
 // Nothing, if the address was made for another study.
@@ -66,32 +73,46 @@ function scene() {
     const asked = address.get(`at.${axis.dim}`);
     if (axis.texts.includes(asked)) problem.set(axis.dim, asked);
   }
-  const all = [focus, ...leaves].flatMap((leaf) => leaf.measures);
-  const isOwnChart = (measure) => measure.vector || (view.replay && measure.variable === "prediction");
-  const metrics = all.filter((m) => !isOwnChart(m) && named(all, "variable", m.variable) === m);
+  const measures = [...new Set([focus, ...leaves])].flatMap((leaf) => leaf.measures);
+  const hasOwnChart = (measure) => measure.vector || (view.replay && measure.variable === "prediction");
+  const metrics = measures.filter((m) => !hasOwnChart(m) && named(measures, "variable", m.variable) === m);
+  const metric = named(metrics, "variable", address.get("metric")) ?? metrics[0];
   const vectors = focus.measures.filter((measure) => measure.vector);
+  const vector = named(vectors, "variable", address.get("vector")) ?? named(vectors, "variable", "weights") ?? vectors[0];
 
-  const lines = leaves.map((leaf) => ({ id: leaf.path, leaf, at: cellOf(leaf, problem), look: leaf.look }));
+  // A line's id is its label alone, so one that is hidden stays hidden in every regime.
+  const lines = leaves.map((leaf) => ({ id: leaf.label, leaf, at: cellOf(leaf, problem, metric?.variable), look: leaf.look }));
   const looks = 1 + Math.max(...view.leaves.map((leaf) => leaf.look));
   const pins = [...new Set(address.getAll("pin"))].flatMap(pinned);
   lines.push(...pins.map((pin, i) => ({ ...pin, look: looks + i })));
   for (const line of lines) line.isHidden = address.getAll("hide").includes(line.id);
 
-  const limit = (name, otherwise) => (isNaN(parseFloat(address.get(name))) ? otherwise : parseFloat(address.get(name)));
+  const { at } = named(lines, "leaf", focus), times = timesOf(focus, (metric ?? vector)?.variable, at);
   const flag = (name, otherwise) => (address.has(name) ? address.get(name) === "1" : otherwise);
-  const byHorizon = !all.some((measure) => measure.dims.includes("t")) && !!named(focus.axes, "dim", "rounds");
-  const metric = named(metrics, "variable", address.get("metric")) ?? metrics[0];
+  const byHorizon = !measures.some((measure) => measure.dims.includes("t")) && !!named(focus.axes, "dim", "rounds");
   const hasBounds = (leaf) => leaf.theory.some((block) => block.arrays.bound);
   return {
-    regime, leaves, focus, lines, metrics, metric, vectors, byHorizon,
-    at: named(lines, "leaf", focus).at,
-    vector: named(vectors, "variable", address.get("vector")) ?? named(vectors, "variable", "weights") ?? vectors[0],
+    regime, leaves, focus, at, lines, metrics, metric, vectors, vector, byHorizon, times, ...zoomOver(times),
     logX: flag("logx", byHorizon) && !focus.dated,
     logY: flag("logy", metric?.variable === "excess_risk" && leaves.some(hasBounds)),
     bounds: flag("bounds", true),
-    from: limit("from", -Infinity),
-    to: limit("to", Infinity),
   };
+}
+
+const UNZOOMED = { from: -Infinity, to: Infinity };
+
+// The zoom of the address. One that misses all the times, as after a change of series, is ignored.
+function zoomOver(times) {
+  const limit = (name) => (isNaN(parseFloat(address.get(name))) ? UNZOOMED[name] : parseFloat(address.get(name)));
+  const [from, to] = [limit("from"), limit("to")];
+  return from > times.at(-1) || to < times[0] || from > to ? UNZOOMED : { from, to };
+}
+
+// The first and last index that a zoom shows. It takes in its neighbours if it holds too few for a line.
+function windowOf({ from, to }, times) {
+  const first = times.filter((x) => x < from).length, last = times.findLastIndex((x) => x <= to);
+  if (last > first) return [first, last];
+  return [Math.max(0, Math.min(first - 1, times.length - 2)), Math.min(times.length - 1, Math.max(last + 1, 1))];
 }
 
 const holds = (block, at) => Object.entries(block.only).every(([dim, i]) => at[dim] === i);
@@ -99,7 +120,8 @@ const holds = (block, at) => Object.entries(block.only).every(([dim, i]) => at[d
 // The block that holds a cell: the first, since those of single cells are the more detailed.
 function blockOf(measure, at) {
   if (!measure || measure.dims.some((dim) => at[dim] < 0)) return undefined;
-  return measure.blocks.find((block) => block.heldOut === !!at[HELD_OUT] && holds(block, at));
+  const hasSeeds = (block) => (at[HELD_OUT] ? block.heldOut.includes(at[HELD_OUT]) : !block.heldOut.length);
+  return measure.blocks.find((block) => hasSeeds(block) && holds(block, at));
 }
 
 // A margin below 0 marks a fragile mean. Only an interval that is not Student's has its own ends.
@@ -129,43 +151,28 @@ function theoryAt(leaf, variable, at, x) {
 }
 
 // A cell's values at each checkpoint, or at each horizon. Past the end of a series, x is NaN.
-function pointsOf(leaf, variable, at) {
-  const measure = named(leaf.measures, "variable", variable);
-  const horizons = !measure?.dims.includes("t") && named(leaf.axes, "dim", "rounds");
-  const block = blockOf(measure, at);
+function checkpointsOf(leaf, variable, at) {
+  const measure = measureOf(leaf, variable), block = blockOf(measure, at);
   if (!block) return [];
-  const { x, outcome, bound } = block.arrays;
+  const horizons = !measure.dims.includes("t") && named(leaf.axes, "dim", "rounds");
+  const { x, round, outcome, bound } = block.arrays;
   return range(horizons ? horizons.texts.length : block.points).map((i) => {
     const here = { ...at, [horizons ? "rounds" : "t"]: i };
     const place = x ? entry(x, here) : horizons ? horizons.numbers[i] : leaf.rounds;
     return {
       ...pointAt(block, here), ...(bound ? {} : theoryAt(leaf, variable, here, place)),
-      x: place,
-      outcome: outcome && entry(outcome, here),
+      x: place, round: round ? entry(round, here) : place, outcome: outcome && entry(outcome, here),
     };
   });
 }
 
-function number(value, digits = 5) {
-  if (!isFinite(value)) return isNaN(value) ? "NaN" : value > 0 ? "∞" : "-∞";
-  const size = Math.abs(value);
-  if (size >= 10 ** digits && size < 1e9) return value.toFixed(0);
-  const rounded = Number(value.toPrecision(digits));
-  return size && (size < 1e-4 || size >= 1e9) ? rounded.toExponential() : String(rounded);
+// The points of a curve within a zoom: a replay's rows if the page has them, and else checkpoints.
+function pointsOf(leaf, variable, at, zoom = UNZOOMED) {
+  if (hasRows(variable, at)) return rowsOf(leaf, variable, at, zoom);
+  const points = checkpointsOf(leaf, variable, at).filter((point) => isFinite(point.x));
+  const [first, last] = windowOf(zoom, points.map((point) => point.x));
+  return points.slice(first, last + 1);
 }
 
-function withInterval({ mean, low, high }) {
-  if (!(high > low)) return number(mean);
-  const isCentred = isFinite(high - low) && Math.abs(high + low - 2 * mean) <= 1e-3 * (high - low) + 1e-6 * Math.abs(mean);
-  return `${number(mean)} ${isCentred ? `± ${number(high - mean, 2)}` : `(${number(low, 3)} to ${number(high, 3)})`}`;
-}
-
-const dateText = (ms) => new Date(ms).toISOString().replace(/(T00:00)?(:00)?(\.000)?Z/, "").replace("T", " ");
-const xText = (leaf, x) => (leaf.dated ? dateText(x) : String(x));
-const valueText = (axis, index) => `${axis.texts[index] ?? "missing"} ${axis.units}`.trim();
-
-// Such as "β = 0.5, α = 0.01".
-function cellText(leaf, at, wanted = () => true) {
-  const axes = leaf.axes.filter((axis) => axis.texts.length > 1 && wanted(axis));
-  return axes.map((axis) => `${axis.name} = ${valueText(axis, at[axis.dim])}`).join(", ");
-}
+const timesOf = (leaf, variable, at) => (hasRows(variable, at) ? rowTimes(variable, at) : pointsOf(leaf, variable, at).map((point) => point.x));
+const lastPointOf = (leaf, variable, at) => (hasRows(variable, at) ? pointsOf : checkpointsOf)(leaf, variable, at).at(-1);
