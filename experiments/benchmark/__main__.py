@@ -7,11 +7,13 @@ from experiments.benchmark.measure import machine, print_table
 
 SECTIONS = [
     "engine",
+    "regimes",
     "own",
     "peers",
     "scaling",
     "waiting",
     "growing",
+    "summaries",
     "studies",
     "cluster",
     "forecasters",

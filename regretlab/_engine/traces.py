@@ -24,8 +24,10 @@ from regretlab._util.jax_settings import edition_of, in_edition, usual_settings
 from regretlab._util.reach import Reach
 
 CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
+HIGH_LEVEL = "call_hi_primitive"  # from JAX 0.12, it stands for functions such as `searchsorted`
 _MOST_PROGRAMS = 2048  # compiled code is dropped after this many, as it fills the memory
-_JAX_DRAWS = {"random_bits", "random_fold_in", "random_gamma", "random_seed", "random_split"}
+_JAX_DRAWS = {"random_bits", "random_fold_in", "random_seed", "random_split"}
+_JAX_DRAWS |= {"random_gamma", "random_poisson"}
 _CALLS_PYTHON = {"pure_callback", "io_callback", "buffer_callback"}
 
 Kind = tuple[Any, tuple[jax.ShapeDtypeStruct, ...]]  # a game's structure, and one run's leaves
@@ -43,7 +45,7 @@ class Survey(NamedTuple):
     state_bytes: int
     memory_bytes: int  # the part of the state that belongs to the source of data
     data_bytes: int  # of one round
-    longest_axis: int  # of the state; as a rule, the number of experts
+    longest_axis: int  # of the state that a round rewrites; as a rule, the number of experts
     primitives: frozenset[str]  # that a round uses
 
     @property
@@ -68,18 +70,18 @@ class Steps:
     measure: ClosedJaxpr  # carry, data → variables
     state: list[Any]  # the types that the memory's and the carry's leaves settle on
     memory: int  # how many of them are the memory's
-    exact: list[bool]  # for each result of `draw`, whether every back end must give its very bits
     variables: dict[str, jax.ShapeDtypeStruct]
     fingerprint: Fingerprint  # taken at once, as the arrays that it read may be changed in place
 
     @cached_property
     def survey(self) -> Survey:
+        rewritten = _rewritten(self.draw.jaxpr)[: self.memory] + _rewritten(self.play.jaxpr)
         return Survey(
             variables=self.variables,
             state_bytes=_bytes(self.state),
             memory_bytes=_bytes(self.state[: self.memory]),
             data_bytes=_bytes(self.draw.out_avals[self.memory :]),
-            longest_axis=max(max(leaf.shape, default=1) for leaf in self.state),
+            longest_axis=max(max(shape, default=1) for shape in rewritten),
             primitives=_primitives(self.draw, self.play),
         )
 
@@ -214,23 +216,21 @@ def _trace(game: Game, traced: Callable[..., tuple[ClosedJaxpr, Any]]) -> Steps:
             break
         state = wider
     measure, variables = traced("measure", state[1], data, t)
-    inexact = set(map(id, jax.tree.leaves(game.scoring_only(data))))
-    exact = [id(leaf) not in inexact for leaf in jax.tree.leaves((memory, data))]
     traces, memory_leaves = (start, draw, play, measure), len(jax.tree.leaves(memory))
     marked = fingerprint(traces, list(variables))
-    return Steps(*traces, types, memory_leaves, exact, variables, marked)
+    return Steps(*traces, types, memory_leaves, variables, marked)
 
 
-def inputs_used(jaxpr: Any, results: slice = slice(None)) -> set[int]:
-    """The positions of the inputs that these results may depend on."""
-    steps = needed(jaxpr, results)
-    used = {id(var) for var in (*jaxpr.outvars[results], *(v for eqn in steps for v in eqn.invars))}
-    return {position for position, var in enumerate(jaxpr.invars) if id(var) in used}
+def expansion(eqn: Any) -> ClosedJaxpr:
+    """Return the trace in ordinary primitives that a high-level one stands for."""
+    types = (jax.ShapeDtypeStruct(var.aval.shape, var.aval.dtype) for var in eqn.invars)
+    with jax.enable_x64(True):
+        return jax.make_jaxpr(partial(eqn.primitive.to_lojax, **eqn.params))(*types)
 
 
-def needed(jaxpr: Any, results: slice = slice(None)) -> list[Any]:
+def needed(jaxpr: Any) -> list[Any]:
     """The steps that a result or a side effect depends on."""
-    wanted, steps = {id(var) for var in jaxpr.outvars[results]}, []
+    wanted, steps = {id(var) for var in jaxpr.outvars}, []
     for eqn in reversed(jaxpr.eqns):
         if eqn.effects or not wanted.isdisjoint(map(id, eqn.outvars)):
             wanted.update(map(id, eqn.invars))
@@ -251,6 +251,18 @@ def digest(*values: Any) -> str:
         state.update(len(token).to_bytes(8))
         state.update(token)
     return state.hexdigest()[:24]
+
+
+def _rewritten(jaxpr: Any) -> list[tuple[int, ...]]:
+    """Return the shape of each result, or of its new part if it comes from an indexed update."""
+    parts: dict[int, tuple[int, ...]] = {}
+    for eqn in jaxpr.eqns:
+        if (name := eqn.primitive.name) in CALLS:
+            inner = _rewritten(eqn.params[CALLS[name]].jaxpr)
+            parts |= zip(map(id, eqn.outvars), inner, strict=True)
+        elif name == "dynamic_update_slice" or name.startswith("scatter"):
+            parts[id(eqn.outvars[0])] = eqn.invars[2 if "scatter" in name else 1].aval.shape
+    return [parts.get(id(var), getattr(var.aval, "shape", ())) for var in jaxpr.outvars]
 
 
 def _bytes(tree: Any) -> int:
@@ -311,4 +323,6 @@ def _settings(eqn: Any) -> dict[str, Any]:
         return {"call": eqn.params["call_jaxpr"]}
     if eqn.primitive.name == "jit":
         return {"call": eqn.params["jaxpr"]}
+    if eqn.primitive.name == HIGH_LEVEL:
+        return {"call": expansion(eqn)}
     return dict(sorted(eqn.params.items()))

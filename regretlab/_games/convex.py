@@ -143,7 +143,7 @@ class ConvexGame(ScoredGame):
 
     def act(self, carry: Carry, data: Any, t: jax.Array) -> tuple[Carry, Feedback]:
         view = self.view(t, domain=self._domain())
-        point = cast_floats(self.learner, self.dtype)._play(self.current(carry.state), view)
+        point = self.rounded_learner._play(self.current(carry.state), view)
         if point.shape != (self.experts,):
             raise InputError(
                 f"{self.name} must play a point of shape ({self.experts},), not {point.shape}"

@@ -28,11 +28,6 @@ class FullInformation(ScoredGame):
         state = self.first_state(self.experts)
         return self.start_data(), Carry(state, self.no_score(), self.regime._first_recollection())
 
-    def scoring_only(self, data: Round) -> Any:
-        return (
-            None if self.regime._adaptive else (data.risks, data.gaps, data.bayes_risk, data.extra)
-        )
-
     def act(self, carry: Carry, data: Round, t: jax.Array) -> tuple[Carry, Feedback]:
         move = self.move(carry.state, data, t)
         recollection, data = self.regime._answer(carry.recollection, data, move.weights, t)
@@ -44,7 +39,7 @@ class FullInformation(ScoredGame):
             played = self.move(carry.state, data, t).weights
             _, data = self.regime._answer(carry.recollection, data, played, t)
         # In float64, a weight that the state holds as a logarithm is seen down to 1e-308.
-        wide = self._replace(dtype="float64", checked=True)
+        wide = self._replace(dtype="float64", mixed=False, checked=True)
         state = cast_floats(self.current(carry.state), float)
         data = with_gaps(data, float)
         move = wide.move(state, data, t)
@@ -57,7 +52,7 @@ class FullInformation(ScoredGame):
         return self.variables(score, data, excess, optional)
 
     def move(self, state: State, data: Round, t: jax.Array) -> Move:
-        learner: Forecaster = cast_floats(self.learner, self.dtype)
+        learner: Forecaster = self.rounded_learner
         loss = None if data.advice is None else self.regime._loss()
         view = self.view(t, awake=data.awake, advice=data.advice, loss=loss)
         state = self.current(state)

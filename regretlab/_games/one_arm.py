@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from regretlab._games.scored import Score, ScoredGame, cast_floats, watched
+from regretlab._games.scored import Score, ScoredGame, watched
 from regretlab._maths.arms import at_arm, drawn, is_arm
 from regretlab._maths.value import State
 from regretlab._protocol.bandit import Choice
@@ -95,7 +95,7 @@ class BanditGame(ScoredGame):
         return (is_arm(choice.arm, self.experts) if given is None else given).astype(float)
 
     def _choice(self, state: State, view: View, stream: Stream, arms: int) -> Choice:
-        choice = cast_floats(self.learner, self.dtype)._play(state, view)
+        choice = self.rounded_learner._play(state, view)
         arm, weights = choice
         count, unit = (self.experts, "policy") if self._weights_policies(choice) else (arms, "arm")
         if weights is not None and weights.shape != (count,):

@@ -60,6 +60,7 @@ class ScoredGame(Game, kw_only=True):
     delay: int = 0
     update_every: int = 1
     dtype: str = "float64"  # of the learner
+    mixed: bool = False  # whether its parameters are float32 all the same
     oracle_dtype: str = "float64"
     checked: bool = True  # whether weights are checked between checkpoints too
     finite: bool = False  # whether losses are sure to be
@@ -100,7 +101,7 @@ class ScoredGame(Game, kw_only=True):
             delay=min(setting.delay, setting.rounds),
             update_every=setting.update_every,
             oracle_dtype="int16" if counted else "float32" if exact else "float64",
-            finite=setting.bounded and sure,
+            finite=(setting.bounded or setting.gaussian) and sure,
             unborn=setting.cohort is not None,
             **fields,
         )
@@ -115,6 +116,11 @@ class ScoredGame(Game, kw_only=True):
     def from_round(self, first: int) -> Self:
         """A batch's game, for a score that is wiped before round `first`."""
         return self
+
+    @property
+    def rounded_learner(self) -> Any:
+        """The learner, with its parameters in the precision that it plays in."""
+        return cast_floats(self.learner, "float32" if self.mixed else self.dtype)
 
     @property
     def extent(self) -> Extent:
@@ -144,7 +150,7 @@ class ScoredGame(Game, kw_only=True):
         return self.round(carry, data, t)[0]
 
     def first_state(self, argument: Any) -> State:
-        learner = cast_floats(self.learner, self.dtype)
+        learner = self.rounded_learner
         with blame(learner, "init"):
             state = cast_floats(learner.init(argument), self.dtype)
         if (self.delay, self.update_every) == (0, 1):
@@ -172,7 +178,7 @@ class ScoredGame(Game, kw_only=True):
         return feedback._replace(losses=feedback.losses.astype(self.dtype))
 
     def _learned(self, state: State, feedback: Feedback) -> State:
-        learner = cast_floats(self.learner, self.dtype)
+        learner = self.rounded_learner
         later = learner._learn(state, feedback)
         return cast_floats(learner.carried(state, later, learner._learning()), self.dtype)
 

@@ -6,9 +6,21 @@ from scipy.special import ndtri
 from regretlab import Setting
 from regretlab._maths.value import Numeric
 
+_FARTHEST_DRAW = 8.3  # in standard deviations, for a normal number made from 52 random bits
+
 
 def has_gaussian_noise(setting: Setting) -> bool:
     return setting.noise is not None and not setting.bounded
+
+
+def largest_loss(setting: Setting) -> Numeric:
+    """Return the largest size that a drawn loss can have, which is all that rounding depends on."""
+    if not setting.gaussian or setting.mean_range is None:
+        return setting.peak
+    largest = np.maximum(*map(np.abs, setting.mean_range)) + _FARTHEST_DRAW * np.asarray(
+        setting.noise
+    )
+    return np.where(setting.noisy, largest, np.inf)  # a tilt, which moves the draws, is not noisy
 
 
 def arm_deviation(setting: Setting) -> Numeric:

@@ -27,10 +27,6 @@ class Game(Parameters):
         """(memory, data) for round t. Must be safe, if meaningless, past the horizon."""
         raise NotImplementedError
 
-    def scoring_only(self, data: Any) -> Any:
-        """The parts of the data that play never turns on, which back ends may round differently."""
-        return None
-
     def play(self, carry: Any, data: Any, t: jax.Array) -> Any:
         """The carry after round t."""
         raise NotImplementedError

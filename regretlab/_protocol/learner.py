@@ -76,7 +76,8 @@ class FastForm(NamedTuple):
 
     Attributes:
         learner: its parameters are those of the learner that it stands for.
-        dtype: the arithmetic that it runs in.
+        dtype: the arithmetic that it runs in: "float32", "float64", or "mixed". The last gives it
+            float32 parameters, and keeps its state and the losses in float64.
         safe: for each cell of the sweep, whether it meets the accuracy contract there.
         checked: False spares a pass in each round: weights are then checked at checkpoints only.
     """
@@ -203,10 +204,10 @@ class Learner(Parameters):
             forms = list(self.fast_forms(setting))
         for form in forms:
             sound = isinstance(form, FastForm) and isinstance(form.learner, Learner)
-            if not sound or form.dtype not in ("float32", "float64"):
+            if not sound or form.dtype not in ("float32", "mixed", "float64"):
                 raise InputError(
                     f"{type(self).__name__}.fast_forms must yield rl.FastForm(learner, dtype), "
-                    f'with "float32" or "float64", not {form!r:.80}'
+                    f'with "float32", "mixed" or "float64", not {form!r:.80}'
                 )
         return forms
 

@@ -1,7 +1,7 @@
 """Random numbers as a pure function of (seed, purpose, round, position).
 
 The generator is SplitMix64 (Steele, Lea and Flood, 2014) used as a counter hash. It is written
-out here for two reasons: it costs a third of JAX's fastest four-word generator on a CPU, and a
+out here for two reasons: it is several times as fast as JAX's generators on a CPU, and a
 seed's data stays the same in every JAX release. It needs 64-bit mode, which the engine turns on.
 """
 
@@ -22,7 +22,7 @@ from regretlab._maths.value import Array, Numeric
 from regretlab._util.context import holding
 from regretlab._util.errors import InputError
 
-GENERATOR = "splitmix64-v1"  # stored with results; any change to the draws needs a new name
+GENERATOR = "splitmix64-v2"  # stored with results; any change to the draws needs a new name
 
 DATA, LEARNER = 0, 1  # the branches of a seed's stream
 
@@ -77,7 +77,8 @@ class Stream(NamedTuple):
 
     def key(self) -> jax.Array:
         """A fresh key for `jax.random`."""
-        return _wrapped(self.bits((4,)) >> 32)
+        # Each word mixes two draws. That fixes `Stream.of` this key, which must never change.
+        return _wrapped(lax.bitwise_xor(*self.bits((2, 2))) >> 32)
 
 
 def seed_stream(seed: int | Array, purpose: int) -> Stream:
@@ -87,8 +88,7 @@ def seed_stream(seed: int | Array, purpose: int) -> Stream:
 @_traced_once
 def key_of(stream: Stream) -> jax.Array:
     """The key from which `Stream.of` gives this stream back."""
-    zero = jnp.zeros_like(stream.state)
-    return _wrapped(jnp.stack([stream.state >> 32, stream.state, zero, zero]))
+    return _wrapped(jnp.stack([stream.state >> 32, stream.state]))
 
 
 @contextmanager
@@ -100,7 +100,7 @@ def lent_key(stream: Stream) -> Iterator[jax.Array]:
 
 
 def _wrapped(words: jax.Array) -> jax.Array:
-    return jax.random.wrap_key_data(words.astype(jnp.uint32), impl="threefry4x32")
+    return jax.random.wrap_key_data(words.astype(jnp.uint32), impl="threefry2x32")
 
 
 @_traced_once

@@ -19,6 +19,7 @@ from regretlab._maths.value import Array, Numeric
 Noise = Literal["bernoulli", "uniform", "gaussian", "none"]
 
 _LEAST_NOISY_MEAN = 0.05  # nearer than this to 0 or 1, a loss hardly varies
+_LEAST_NOISY_SCALE = 0.01  # of Gaussian noise, beside 1 or a larger mean
 MOST_SCALE = 1e100
 MOST_TILT = 20  # beyond this, a tilted probability is too near 0 or 1 to be drawn accurately
 
@@ -46,7 +47,12 @@ def with_noise(
     """
     if regime.noise == "gaussian":
         least, greatest = reduce(np.minimum, means), reduce(np.maximum, means)
-        return setting.with_gaussian_noise(_scale(regime), least, greatest, fixed_means)
+        size = np.maximum(np.maximum(-least, greatest), 1)
+        noisy = (_scale(regime) >= _LEAST_NOISY_SCALE * size) & (
+            getattr(regime, "tilt", None) is None
+        )
+        setting = setting.with_gaussian_noise(_scale(regime), least, greatest, fixed_means)
+        return replace(setting, noisy=noisy)
     binary = regime.noise == "bernoulli"
     return replace(setting, binary=binary, noisy=regime.noise != "none" and noisy)
 

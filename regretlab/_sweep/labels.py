@@ -58,7 +58,7 @@ def _precision(sweep: Sweep) -> xr.Variable:
     bits = np.zeros(sweep.shape, np.int8)
     for stack in sweep.stacks:
         for batch in stack.batches:
-            bits[np.ix_(*stack.cells_of(batch))] = 8 * np.dtype(batch.dtype).itemsize
+            bits[np.ix_(*stack.cells_of(batch))] = 64 if batch.dtype == "float64" else 32
     return xr.Variable(sweep.dims, bits, {"long_name": "bits of the learner's floats"})
 
 

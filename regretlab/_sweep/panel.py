@@ -37,13 +37,9 @@ class Panel:
     def forms(self, dtype: str | None) -> Iterator[tuple[Cells, FastForm]]:
         """Boxes that cover the cells, each with the fastest form that is safe throughout it."""
         left: list[Cells] = [tuple(np.arange(length) for length in self.shape)]
-        # Advice keeps float64: action loss is a difference of numbers that may be large.
-        # So does an adversary, as one rounding can flip a near tie and with it the whole run.
-        # And a metric, since the accuracy of float32 is known only for regret.
-        wide = self.setting.advice or self.regime._adaptive or self.record.metrics
-        wanted = dtype or ("float64" if wide else None)
+        allowed = {dtype} if dtype else self._usable_dtypes()
         for form in self.learner._fast_forms(self.setting):
-            if wanted in (None, form.dtype):
+            if form.dtype in allowed:
                 safe, boxes, left = self._safe(form), left, []
                 for cells in boxes:
                     rest = [cells]
@@ -53,6 +49,14 @@ class Panel:
                     left += rest
         for cells in left:
             yield cells, FastForm(self.learner, dtype or "float64", True)
+
+    def _usable_dtypes(self) -> set[str]:
+        # Under an adversary one rounding can flip a near tie, and with it the whole run.
+        # And the accuracy of float32 is known only for regret, not for a metric.
+        if self.regime._adaptive or self.record.metrics:
+            return {"float64"}
+        # The loss of a prediction is a difference of numbers that may be large.
+        return {"mixed", "float64"} if self.setting.advice else {"float32", "mixed", "float64"}
 
     def _safe(self, form: FastForm) -> np.ndarray:
         try:
@@ -76,7 +80,8 @@ class Panel:
             seed=seeds.astype(np.uint64),
             record=self.record.names,
             metrics=self.record.metrics,
-            dtype=form.dtype,
+            dtype="float64" if form.dtype == "mixed" else form.dtype,
+            mixed=form.dtype == "mixed",
             checked=form.checked,
         )
 

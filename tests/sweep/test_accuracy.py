@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import regretlab as rl
 
@@ -102,3 +103,37 @@ def test_risks_agree_with_float64_far_into_the_tail(forecaster):
     np.testing.assert_allclose(fast.pseudo_regret, exact.pseudo_regret, atol=1e-3)
     if isinstance(forecaster, rl.Hedge):
         assert 0 < fast.excess_risk.min() < 1e-100
+
+
+def assert_within_the_contract(forecaster, regime, **options):
+    options |= {"record": "losses", "checkpoints": 20, "seeds": options.get("seeds", 1)}
+    fast, exact = (rl.simulate(forecaster, regime, dtype=d, **options) for d in (None, "float64"))
+    assert (fast.precision == 32).any()
+    spread = (exact.losses.max("expert") - exact.losses.min("expert")).max("t").clip(1)
+    limit = 1e-3 * spread * np.sqrt(exact.t) + 1e-6 * abs(exact.tracking_regret)
+    assert (abs(fast.tracking_regret - exact.tracking_regret) <= limit).all()
+
+
+@pytest.mark.parametrize("share", [False, True])
+def test_gaussian_losses_of_any_size_meet_the_contract(share):
+    betas = np.geomspace(1e-4, 100, 7)
+    forecaster = rl.FixedShare(betas, [1e-9, 1e-4, 0.1]) if share else rl.Hedge(betas)
+    best, scale = xr.DataArray([0.5, -3, 1e6], dims="case"), [1e-4, 0.01, 1, 1e4]
+    regime = rl.Switching(5, 2, best, best + 1e-3, noise="gaussian", scale=scale)
+    assert_within_the_contract(forecaster, regime, rounds=20_000, seeds=2)
+
+
+@pytest.mark.parametrize("beta", [np.geomspace(1e-9, 100, 12), rl.Decay([1e-3, 1])])
+@pytest.mark.parametrize(("offset", "apart"), [(0, 1), (1e8, 1), (0, 1e6)])
+def test_hedge_on_advice_meets_the_contract_however_large_the_numbers(beta, offset, apart):
+    outcomes = np.repeat([0.3, -0.2, 0.05], 10_000)
+    advice = np.broadcast_to(apart * np.array([-1, 1.0000001, 0.5]), (len(outcomes), 3))
+    assert_within_the_contract(rl.Hedge(beta), rl.Forecasts(offset + advice, offset + outcomes))
+
+
+def test_a_weight_too_small_for_float32_still_counts():
+    infinite = steps((200, [1, 0]), (1, [np.inf, 0]), (1, [0, 0]))
+    assert rl.simulate(rl.Hedge(1.0), rl.LossTable(infinite), checkpoints=1).loss == np.inf
+    advice, outcomes = steps((202, [0.5, 0])), np.arange(202) == 200
+    result = rl.simulate(rl.Hedge(1.0), rl.Forecasts(advice, outcomes, loss="log"), checkpoints=1)
+    assert result.loss > 200 * np.log(2)

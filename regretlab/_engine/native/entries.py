@@ -1,13 +1,13 @@
 """The primitives that work entry by entry, as formulas."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from operator import xor
 from typing import Any
 
 from regretlab._engine.native.functions import FUNCTIONS
-from regretlab._engine.native.graph import BOOL, Node, Unsupported, clamp, constant, op, where
+from regretlab._engine.native.graph import BOOL, Node, Unsupported, clamp, constant, node, op, where
 from regretlab._engine.native.instructions import OPERATIONS
 
 _NOT_IN_JAX = {"copysign", "fma", "logaddexp", "reciprocal", "roundeven"}
@@ -68,6 +68,27 @@ def _div(x: Node, y: Node, **_: Any) -> Node:
     return x * op("reciprocal", y) if x.dtype.kind == "f" and y.free < x.free else x / y
 
 
+def _in_total_order(x: Node) -> Node:
+    """Return whole numbers that are ordered as −NaN < −∞ < −0 < 0 < ∞ < NaN are."""
+    if x.dtype.kind != "f":
+        return x
+    bits = x.bits_as(f"i{x.dtype.itemsize}")
+    return where(bits < 0, bits ^ 2 ** (8 * x.dtype.itemsize - 1) - 1, bits)
+
+
+def fused(total: Node, single_use: Sequence[bool]) -> Node:
+    """Make a sum a fused multiply-add, if just one term is a product that nothing else uses."""
+    products = [
+        term
+        for term, is_single in zip(total.args, single_use, strict=False)
+        if is_single and total.kind == "add" and term.kind == "mul" and term.dtype.kind == "f"
+        if (term.mask, term.free) == (total.mask, total.free)
+    ]
+    if len(products) != 1:
+        return total
+    return node("fma", total.dtype, (*products[0].args, total.args[products[0] is total.args[0]]))
+
+
 def _plain(name: str, *operands: Node, **_: Any) -> Node:
     return op(name, *operands)
 
@@ -84,6 +105,8 @@ ENTRYWISE: dict[str, Callable[..., Any]] = {
     "exp2": lambda x, **_: op("exp", x * math.log(2)),
     "integer_pow": _integer_pow,
     "is_finite": lambda x, **_: op("abs", x) < math.inf,
+    "le_to": lambda x, y, **_: _in_total_order(x) <= _in_total_order(y),
+    "lt_to": lambda x, y, **_: _in_total_order(x) < _in_total_order(y),
     "logistic": lambda x, **_: 1 / (1 + op("exp", -x)),
     "pow": _pow,
     "round": lambda x, *, rounding_method, **_: op("roundeven" if rounding_method else "round", x),

@@ -31,7 +31,12 @@ _FOLDED: dict[str, Callable[..., Any]] = {
 
 
 class Unsupported(Exception):
-    """Names what the kernel cannot compile."""
+    """Names what the kernel cannot compile, and the function and line that use it if one does."""
+
+    line = ""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}, which is used at {self.line}" if self.line else self.args[0]
 
 
 def _operator(name: str, swapped: bool = False) -> Callable[["Node", Any], "Node"]:
@@ -163,7 +168,7 @@ def _simpler(name: str, dtype: np.dtype[Any], args: list[Node]) -> Node | None:
         with np.errstate(all="ignore"):
             if name == "convert" and (whole or dtype.kind == "f"):
                 return constant(first.detail, dtype)
-            if name in _FOLDED and not (name == "mul" and is_rounded(args)):
+            if name in _FOLDED:
                 return constant(_FOLDED[name](*(arg.detail for arg in args)), dtype)
             if name in ("min", "max") and whole:
                 return constant((min if name == "min" else max)(first.detail, last.detail), dtype)
@@ -183,12 +188,6 @@ def _simpler(name: str, dtype: np.dtype[Any], args: list[Node]) -> Node | None:
     if (name == "div" and last.is_constant(1)) or (name == "sub" and whole and last.is_constant(0)):
         return first
     return None
-
-
-def is_rounded(factors: Sequence[Node]) -> bool:
-    """Whether their product is. XLA may fuse such a one with a sum, so it is never folded away."""
-    known = (abs(np.frexp(x.detail)[0]) for x in factors if x.kind == "constant")
-    return factors[0].dtype.kind == "f" and not any(fraction in (0, 0.5) for fraction in known)
 
 
 def _by_coin(name: str, dtype: np.dtype[Any], args: list[Node]) -> Node | None:

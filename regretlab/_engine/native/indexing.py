@@ -191,7 +191,10 @@ def _in_window(
     at: Position, corner: Position, window: Shape, shape: Shape
 ) -> tuple[list[Node], Node]:
     sides = zip(at, corner, window, shape, strict=True)
-    found = [(i, TRUE) if size == n else within(i - c, size - 1) for i, c, size, n in sides]
+    found = [
+        (i, TRUE) if size == n else (ZERO, i.eq(c)) if size == 1 else within(i - c, size - 1)
+        for i, c, size, n in sides
+    ]
     return [index for index, _ in found], all_of(inside for _, inside in found)
 
 

@@ -11,9 +11,10 @@ import numpy as np
 from regretlab._engine.native.graph import BOOL, COMPARISONS, INT64
 
 C_LIBRARY = (  # called a lane at a time
-    *("pow", "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh"),
-    *("acosh", "atanh", "erf", "erfc", "lgamma", "cbrt", "nextafter"),
+    *("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"),
+    *("erfc", "lgamma", "cbrt", "nextafter"),
 )
+_FALLBACKS = {"c_sin": "sin", "c_cos": "cos", "c_pow": "pow"}  # where our own formulas do not hold
 _INTRINSICS = {name: name for name in ("sqrt", "floor", "ceil", "round", "roundeven", "copysign")}
 _INTRINSICS |= {"abs": "fabs", "fma": "fmuladd", "population_count": "ctpop"}
 _SHIFTS = {"shift_left": "shl", "shift_right_logical": "lshr", "shift_right_arithmetic": "ashr"}
@@ -120,11 +121,28 @@ class Builder:
         return self.call(name, literal(0, BOOL), x) if x.width > 1 else x
 
     @contextmanager
-    def if_any(self, condition: Value, repeat_from: str = "") -> Iterator[None]:
+    def if_any(self, condition: Value, repeat_from: str = "", rare: bool = False) -> Iterator[None]:
         condition, then, end = self.any_lane(condition), self.fresh(), self.fresh()
-        self.lines += [f"br {condition}, label %{then}, label %{end}", f"{then}:"]
+        odds = ', !prof !{!"branch_weights", i32 1, i32 100}' if rare else ""
+        self.lines += [f"br {condition}, label %{then}, label %{end}{odds}", f"{then}:"]
         yield
         self.lines += [f"br label %{repeat_from or end}", f"{end}:"]
+
+    def gather(self, addresses: str, like: Value) -> Value:
+        """Load one number from each of a vector of addresses."""
+        pointers, every = f"<{like.width} x ptr>", literal(1, BOOL, like.width)
+        name = f"{like.type} @llvm.masked.gather.{mangled(like)}.v{like.width}p0"
+        self.declarations[f"declare {name}({pointers}, i32, {every.type}, {like.type})"] = None
+        arguments = f"{pointers} {addresses}, i32 {like.dtype.itemsize}, {every}"
+        return self.emit(f"call {name}({arguments}, {like.type} poison)", like)
+
+    def scatter(self, addresses: str, value: Value) -> None:
+        """Store each lane of the value at its own address."""
+        pointers, every = f"<{value.width} x ptr>", literal(1, BOOL, value.width)
+        name = f"void @llvm.masked.scatter.{mangled(value)}.v{value.width}p0"
+        self.declarations[f"declare {name}({value.type}, {pointers}, i32, {every.type})"] = None
+        arguments = f"{value}, {pointers} {addresses}, i32 {value.dtype.itemsize}, {every}"
+        self.lines.append(f"call {name}({arguments})")
 
     def shuffled(self, x: Value, lanes: Any) -> Value:
         if len(lanes) == 1:
@@ -188,8 +206,8 @@ class Builder:
             return a if (a.whole_number == 0) == (name == "mul") else b
         if name in _SIMPLE or (floating and name in ("div", "rem")):
             return self.emit(f"{'f' * floating}{name} {a}, {b.name}", a)
-        if name in C_LIBRARY:
-            return self._each_lane(name + "f" * (dtype.itemsize == 4), args)
+        if name in C_LIBRARY or name in _FALLBACKS:
+            return self._each_lane(_FALLBACKS.get(name, name) + "f" * (dtype.itemsize == 4), args)
         if floating and name in ("min", "max"):
             return self._extreme(name, a, b)
         if floating and name == "neg":

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,17 +13,16 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from regretlab._engine.batches import Arrays, Batch, Box, Shape, shape_of, whole
+from regretlab._engine.batches import Arrays, Batch, Box, Shape, shape_of
 from regretlab._engine.native import shapes
 from regretlab._engine.native.addresses import FIRST_REGION
 from regretlab._engine.native.graph import BOOL, Unsupported, extent, indices
-from regretlab._engine.native.kernel import Formulas, Kernel, Port, Window, formulas, kernel
+from regretlab._engine.native.kernel import Formulas, Kernel, Port, formulas, kernel
 from regretlab._engine.native.machine import loaded, this_processor
-from regretlab._engine.native.storage import Region, Vectors, aligned_memory, axes_of, record_bytes
+from regretlab._engine.native.storage import Region, Vectors, aligned_memory, record_bytes
 from regretlab._engine.traces import Steps
-from regretlab._engine.xla.player import XlaPlayer, data_layout
 
-_MOST_WASTE, _LEAST_SHARING, _LEAST_WINDOW = 4096, 128, 32
+_MOST_WASTE = 4096
 _MOST_SPARES, _MOST_SPARE_BYTES = 8, 2**23
 _ONE_COMPILER = threading.Lock()  # threads that need the same kernel wait for it
 _LLVM = ThreadPoolExecutor(1)  # it works without Python's lock, while the next kernel is written
@@ -33,7 +32,6 @@ _LLVM = ThreadPoolExecutor(1)  # it works without Python's lock, while the next 
 class NativePlan:
     batch: Batch
     kernel: Kernel
-    window: Window | None
     advance: Any
     groups: shapes.Groups
     tile: Shape
@@ -44,7 +42,7 @@ class NativePlan:
 
 
 def native_plan(batch: Batch, like: Shape, workers: int) -> NativePlan:
-    groups, window, code, advance = start_compiling(batch, like)
+    groups, code, advance = start_compiling(batch, like)
     leaves, experts = jax.tree.leaves(batch.game), batch.steps.survey.longest_axis
     updates = float(batch.checkpoints[-1]) * max(experts, 8)
     chosen = shapes.sizes(
@@ -52,12 +50,10 @@ def native_plan(batch: Batch, like: Shape, workers: int) -> NativePlan:
     )
     given = [*code.constants, *((port, leaves[number]) for number, port in code.leaves.items())]
     shared = {port.slot.region: _filled(port, x) for port, x in given if not port.source.mask}
-    return NativePlan(batch, code, window, advance.result(), groups, *chosen, leaves, shared)
+    return NativePlan(batch, code, advance.result(), groups, *chosen, leaves, shared)
 
 
-def start_compiling(
-    batch: Batch, like: Shape
-) -> tuple[shapes.Groups, Window | None, Kernel, Future[Any]]:
+def start_compiling(batch: Batch, like: Shape) -> tuple[shapes.Groups, Kernel, Future[Any]]:
     """Raises `Unsupported`; for a batch that leaves the choice to us, also where XLA is faster."""
     rank, steps = len(like), batch.steps
     experts = steps.survey.longest_axis
@@ -71,19 +67,10 @@ def start_compiling(
     )
     with _ONE_COMPILER, jax.enable_x64(True):
         if isinstance(found := _formulas(steps, masks), Unsupported):
-            raise Unsupported(*found.args)
-        if batch.backend == "auto" and _is_slow(found, shapes.lengths_of(groups, like)):
+            raise Unsupported(str(found))
+        if batch.backend == "auto" and found.waste > _MOST_WASTE:
             raise Unsupported("this as well as XLA does")
-        return groups, found.window, *_compiled(steps, masks, vectors)
-
-
-def _is_slow(found: Formulas, lengths: Shape) -> bool:
-    """Data that XLA draws costs more to hand over than to play, unless many runs share it."""
-    if window := found.window:
-        sharing = math.prod(n for axis, n in enumerate(lengths) if not window.lanes >> axis & 1)
-        if sharing < _LEAST_SHARING or window.length < _LEAST_WINDOW:
-            return True
-    return found.waste > _MOST_WASTE
+        return groups, *_compiled(steps, masks, vectors)
 
 
 @lru_cache(maxsize=256)
@@ -137,12 +124,8 @@ def _buffers(plan: NativePlan) -> _Buffers:
 class NativePlayer:
     """Holds the memory of one thread, which serves tile after tile."""
 
-    def __init__(self, plan: NativePlan, device: Any) -> None:
+    def __init__(self, plan: NativePlan) -> None:
         self.plan, self.storage = plan, plan.kernel.storage
-        if plan.window:
-            axes = [axis for each in axes_of(plan.window.lanes) for axis in plan.groups[each]]
-            tile = tuple(n if axis in axes else 1 for axis, n in enumerate(plan.tile))
-            self.drawer = XlaPlayer(plan.batch, data_layout(tile, plan.window.length), device)
         self.own = _buffers(plan)
         self.memory, self.views = self.own.memory | plan.shared, self.own.views
         self.words = np.zeros(FIRST_REGION + 3 * len(self.storage.regions), np.int64)
@@ -171,52 +154,24 @@ class NativePlayer:
         for number, port in plan.kernel.leaves.items():
             if port.source.mask:
                 self._fill(port, plan.leaves[number], box)
-        rounds = self._in_windows(box) if plan.window else self._called
-        for stops in calls:
-            measured = list(rounds(shape, t, stops))
+        for rounds in calls:
+            stops = np.ascontiguousarray(rounds, np.int64)
+            if not 0 < len(stops) <= plan.checkpoints_per_call:
+                raise ValueError(f"a call cannot measure {len(stops)} checkpoints")
+            plan.advance(self.words.ctypes.data, t, stops.ctypes.data, len(stops), plan.block)
             t = int(stops[-1])
-            yield (
-                measured[0]
-                if len(measured) == 1
-                else {
-                    name: np.concatenate([part[name] for part in measured], len(box))
-                    for name in measured[0]
-                }
-            )
+            yield self._measured(shape, len(stops))
 
-    def _called(self, shape: Shape, t: int, stops: np.ndarray) -> Iterator[Arrays]:
-        """Plays from round t, or from the start if t is 0. The values last until the next call."""
-        plan, stops = self.plan, np.ascontiguousarray(stops, np.int64)
-        if not 0 < len(stops) <= plan.checkpoints_per_call:
-            raise ValueError(f"a call cannot measure {len(stops)} checkpoints")
-        plan.advance(self.words.ctypes.data, t, stops.ctypes.data, len(stops), plan.block)
-        if not (values := self.views.get((shape, len(stops)))):
-            variables = plan.kernel.variables.items()
-            values = {name: self._read(port, shape, len(stops)) for name, port in variables}
+    def _measured(self, shape: Shape, count: int) -> Arrays:
+        """Return the variables of the last call. They are overwritten by the next."""
+        if not (values := self.views.get((shape, count))):
+            variables = self.plan.kernel.variables.items()
+            values = {name: self._read(port, shape, count) for name, port in variables}
             if all(
                 np.may_share_memory(values[k], self.memory[p.slot.region]) for k, p in variables
             ):
-                self.views[shape, len(stops)] = values
-        yield values
-
-    def _in_windows(self, box: Box) -> Callable[[Shape, int, np.ndarray], Iterator[Arrays]]:
-        first, *ports = self.plan.kernel.window
-        blocks, end = self.drawer.blocks(box, int(self.plan.batch.checkpoints[-1])), 1
-
-        def called(shape: Shape, t: int, stops: np.ndarray) -> Iterator[Arrays]:
-            nonlocal end
-            while len(stops):
-                if t == 0 or t == end:
-                    self._view(first, shape, 1)[...] = end
-                    for port, block in zip(ports, next(blocks), strict=True):
-                        self._fill(port, block, whole(shape))
-                    end += ports[0].shape[0]
-                now, stops = np.split(stops, [np.searchsorted(stops, end)])
-                for values in self._called(shape, t, now if len(now) else np.array([end])):
-                    yield from [{name: x.copy() for name, x in values.items()}] * bool(len(now))
-                t = int(now[-1]) if len(now) else end
-
-        return called
+                self.views[shape, count] = values
+        return values
 
     def _view(self, port: Port, shape: Shape, repeats: int) -> np.ndarray:
         """[repeats, *lanes, *own], with the vector's lanes as an axis after their own."""

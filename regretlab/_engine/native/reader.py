@@ -11,17 +11,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax.extend import source_info_util
 from jax.extend.core import Literal
-from jax.scipy.special import ndtri
 
 from regretlab._engine.native import graph
 from regretlab._engine.native.combining import COMBINATIONS, combined
-from regretlab._engine.native.entries import ENTRYWISE
+from regretlab._engine.native.entries import ENTRYWISE, fused
 from regretlab._engine.native.graph import INDEX, TRUE, Array, Node, Place, Unsupported
 from regretlab._engine.native.indexing import MOVES, flat, stack, unstack
-from regretlab._engine.native.rounding import fused
-from regretlab._engine.traces import CALLS, needed
+from regretlab._engine.native.lowerings import LOWERINGS
+from regretlab._engine.traces import CALLS, HIGH_LEVEL, expansion, needed
 
 Words = list[Array]  # a jaxpr's value: one array, or one for each word of a random key
 
@@ -53,19 +52,19 @@ def place(kind: str, name: Any, shape: Sequence[int], dtype: Any, mask: int) -> 
 class Reader:
     """Attributes:
     constants: the arrays that traces hold, which become inputs.
-    fusing: whether a product may be rounded together with the one sum that uses it.
-    waste: the entries that are visited for want of a real sort or scatter, or of BLAS.
+    waste: for the formula of each sort, scatter or product of matrices, how many more entries it
+        visits than a library would.
     """
 
     def __init__(self) -> None:
         self.constants: dict[Node, np.ndarray] = {}
-        self.fusing = False
-        self.waste = self.steps = self.loops = 0
+        self.waste = Counter[Node]()
+        self.steps = self.loops = 0
         self.guard, self.enclosing = TRUE, 0  # of the branch, and the loops, being read
         self.deadline = next(graph.clock) + _MOST_TICKS
         self.known: dict[int, tuple[Any, Words]] = {}
 
-    def read(self, closed: Any, args: Sequence[Words], results: slice = slice(None)) -> list[Words]:
+    def read(self, closed: Any, args: Sequence[Words]) -> list[Words]:
         jaxpr, consts = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
         held = dict(zip(jaxpr.constvars, consts, strict=True))
         values = dict(zip(jaxpr.invars, args, strict=True))
@@ -75,16 +74,21 @@ class Reader:
                 return self._constant(var.val, var.aval)
             return self._constant(held[var], var.aval) if var in held else values[var]
 
-        passing = _passing_products(jaxpr) if self.fusing else set()
-        for eqn in needed(jaxpr, results):
+        passing = _passing_products(jaxpr)
+        for eqn in needed(jaxpr):
             self.steps += 1
             if self.steps > _MOST_STEPS or next(graph.clock) > self.deadline:
                 raise Unsupported("a round of so many operations")
-            values.update(zip(eqn.outvars, self._step(eqn, *map(value, eqn.invars)), strict=True))
+            try:
+                results = self._step(eqn, *map(value, eqn.invars))
+            except Unsupported as reason:  # the outermost step is the last to name its line
+                reason.line = source_info_util.summarize(eqn.source_info) or reason.line
+                raise
+            values.update(zip(eqn.outvars, results, strict=True))
             if eqn.primitive.name == "add" and any(terms := [id(v) in passing for v in eqn.invars]):
                 (total,) = values[eqn.outvars[0]]
                 values[eqn.outvars[0]] = [total._replace(entry=fused(total.entry, terms))]
-        return list(map(value, jaxpr.outvars[results]))
+        return list(map(value, jaxpr.outvars))
 
     def _constant(self, value: Any, aval: Any) -> Words:
         if len(types := word_types(aval)) > 1:
@@ -103,6 +107,8 @@ class Reader:
         name, params = eqn.primitive.name, eqn.params
         if name in CALLS:
             return self.read(params[CALLS[name]], args)
+        if name == HIGH_LEVEL:
+            return self.read(expansion(eqn), args)
         _check(eqn)
         if name == "optimization_barrier":
             return args
@@ -110,13 +116,13 @@ class Reader:
             return getattr(self, f"_{name}")(eqn, *args)
         if name in ("random_wrap", "random_unwrap"):
             return [_wrapped(*args[0]) if name == "random_wrap" else [_unwrapped(args[0])]]
-        if name in _IN_JAX:
-            return self._through(partial(_IN_JAX[name], **params), eqn, args)
+        if name in LOWERINGS:
+            self.waste[graph.ZERO] += _waste(eqn)
+            return self._through(partial(LOWERINGS[name], **params), eqn, args)
         if name in _OF_KEYS:
             return self._random(eqn, *args)
         if not (rule := MOVES.get(name) or COMBINATIONS.get(name) or _OTHERS.get(name)):
             rule = partial(_entrywise, ENTRYWISE[name], [var.aval for var in eqn.outvars])
-        self.waste += _waste(eqn)
         out = eqn.outvars[0].aval
         types = word_types(out)
         if all(0 in var.aval.shape for var in eqn.outvars):
@@ -125,9 +131,10 @@ class Reader:
             raise Unsupported(f"the primitive {name!r} on random keys")
         given = params | {"out": out.shape, "dtype": types[0], "guard": self.guard}
         results = [rule(*(x[word % len(x)] for x in args), **given) for word in range(len(types))]
-        if not isinstance(results[0], list):
-            return [results]
-        return [list(words) for words in zip(*results, strict=True)]
+        several = isinstance(results[0], list)
+        outputs = [list(words) for words in zip(*results, strict=True)] if several else [results]
+        self.waste[outputs[0][0].entry] += _waste(eqn)
+        return outputs
 
     def _through(self, function: Any, eqn: Any, args: Sequence[Words]) -> list[Words]:
         return self.read(jax.make_jaxpr(function)(*(_type(var.aval) for var in eqn.invars)), args)
@@ -152,6 +159,8 @@ class Reader:
 
     def _cond(self, eqn: Any, which: Words, *args: Words) -> list[Words]:
         """A branch's tables are filled only when some lane takes it."""
+        if which[0].entry.kind == "constant":
+            return self.read(eqn.params["branches"][int(which[0].entry.detail)], args)
         outer, given, outcomes = self.guard, {x.entry for x in chain(*args)}, []
         for number, branch in enumerate(eqn.params["branches"]):
             self.guard = outer & which[0].entry.eq(number)
@@ -210,7 +219,7 @@ class Reader:
         stacks = [var.aval for var in eqn.outvars[carried:]]
         blank = [[Array(a.shape, graph.constant(0, t)) for t in word_types(a)] for a in stacks]
         state = [[Array((), graph.ZERO)], *args[fixed:][:carried], *blank]
-        self.waste += length * sum(math.prod(aval.shape) for aval in stacks)
+        self.waste[graph.ZERO] += length * sum(math.prod(aval.shape) for aval in stacks)
         if length > _LONGEST_UNROLLED_SCAN:
             return self._loop(lambda now: now[0][0].entry < length, body, state, args)[1:]
         return reduce(lambda now, _: body(now), range(length), state)[1:]
@@ -311,26 +320,11 @@ def _waste(eqn: Any) -> int:
         return sizes[0] * eqn.invars[0].aval.shape[eqn.params["dimension"]] // 16
     if name == "dot_general" and min(len(var.aval.shape) for var in eqn.invars) > 1:
         return math.isqrt(sizes[0] * sizes[1] * math.prod(eqn.outvars[0].aval.shape)) // 4
+    if name in ("cholesky", "lu"):
+        return sizes[0] * eqn.invars[0].aval.shape[-1] // 8
     if name.startswith("scatter"):
         return sizes[0] * math.prod(eqn.invars[1].aval.shape[:-1]) - sizes[2]
     return sizes[0] - sizes[1] if name == "dynamic_update_slice" else 0
-
-
-def _erf_inv(x: jax.Array) -> jax.Array:
-    """Within 10 ulps. Near 0 the normal quantile cancels, so a step of Newton's method follows."""
-    y = jnp.copysign(ndtri((1 - abs(x)) / 2) / math.sqrt(2), x)
-    terms = [(-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in reversed(range(8))]
-    erf_part = y * reduce(lambda total, term: total * (y * y) + term, terms, 0.0)
-    return jnp.where(abs(x) < 0.125, y + (math.sqrt(math.pi) / 2 * x - erf_part) * (1 + y * y), y)
-
-
-def _top_k(x: jax.Array, *, k: int, axis: int = -1, **_: Any) -> list[jax.Array]:
-    word = jnp.dtype(f"i{x.dtype.itemsize}")
-    order = x
-    if jnp.issubdtype(x.dtype, jnp.floating):  # the total order, in which −0 < 0
-        order = jnp.where(x.view(word) < 0, x.view(word) ^ jnp.iinfo(word).max, x.view(word))
-    places = lax.broadcasted_iota(np.int32, x.shape, axis % x.ndim)
-    return [lax.slice_in_dim(y, 0, k, axis=axis) for y in lax.sort((~order, x, places), axis)[1:]]
 
 
 def _tile(x: Array, *, out: Sequence[int], **_: Any) -> Array:
@@ -351,7 +345,6 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "iota_2x32_shape": _counters,
     "tile": _tile,
 }
-_IN_JAX: dict[str, Callable[..., Any]] = {"erf_inv": _erf_inv, "top_k": _top_k}
 _OF_KEYS: dict[str, Callable[..., Any]] = {
     "random_seed": lambda generator, seed, **_: generator.seed(seed),
     "random_split": lambda generator, key, *, shape: generator.split(key, shape),
@@ -360,7 +353,7 @@ _OF_KEYS: dict[str, Callable[..., Any]] = {
         key, how["bit_width"], how["shape"]
     ),
 }
-PRIMITIVES = {*ENTRYWISE, *MOVES, *COMBINATIONS, *_OTHERS, *_IN_JAX, *_OF_KEYS, *CALLS}
+PRIMITIVES = {*ENTRYWISE, *MOVES, *COMBINATIONS, *_OTHERS, *LOWERINGS, *_OF_KEYS, *CALLS}
 PRIMITIVES |= {"optimization_barrier", "cond", "while", "scan", "random_wrap", "random_unwrap"}
 
 # Parameters that never change a value, and those that a rule heeds or the result's type shows.
@@ -374,14 +367,18 @@ _PARAMETERS = {
     **dict.fromkeys(["stack", "unstack"], "axis"),
     "broadcast_in_dim": "shape broadcast_dimensions",
     "concatenate": "dimension",
-    "cond": "branches",
+    "cond": "branches branches_platforms",
+    "custom_linear_solve": "const_lengths jaxprs",
     "dot_general": "preferred_element_type",
     "dynamic_slice": "slice_sizes",
     "gather": "dimension_numbers slice_sizes mode fill_value",
     "integer_pow": "y",
     "iota": "dtype shape dimension",
     "pad": "padding_config",
+    "platform_index": "platforms",
     "random_bits": "bit_width shape",
+    "random_gamma": "log_space",
+    "random_poisson": "dtype",
     "reshape": "new_sizes dimensions",
     "round": "rounding_method",
     "scan": "jaxpr length reverse unroll num_consts num_carry ft_in ft_out",
@@ -391,5 +388,6 @@ _PARAMETERS = {
     "tile": "reps",
     "top_k": "k axis is_stable",
     "transpose": "permutation",
+    "triangular_solve": "left_side lower transpose_a conjugate_a unit_diagonal",
     "while": "cond_jaxpr cond_nconsts body_jaxpr body_nconsts",
 }

@@ -9,7 +9,17 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from regretlab._engine.native.functions import FUNCTIONS
-from regretlab._engine.native.graph import LANES, TRUE, Node, Place, load, node, table, walk
+from regretlab._engine.native.graph import (
+    LANES,
+    TRUE,
+    Node,
+    Place,
+    in_order,
+    load,
+    node,
+    table,
+    walk,
+)
 from regretlab._engine.native.instructions import C_LIBRARY
 
 Update = tuple[Node, Node]  # a state, an output or a table, and its formula
@@ -84,6 +94,8 @@ def with_tables(updates: Sequence[Update], carried: Mapping[Node, Node]) -> list
             if source.kind in ("state", "final") and source.mask != x.mask:
                 source = table(load(source))
             new[x] = load(source, [position(index, x.mask) for index in x.args[1:]])
+        elif x.kind == "patch":
+            new[x] = node("patch", x.dtype, [new[arg] for arg in x.args], mask=x.mask)
         elif x.kind == "loop":
             masks = [mask for mask in (x.mask, x.detail[0].mask) for _ in x.detail]
             new[x] = node("loop", x.dtype, list(map(operand, x.args, masks)), x.detail, x.mask)
@@ -124,8 +136,9 @@ def body(
     mask: int, updates: Sequence[Update], most_totals: int, roots: Iterable[Node] = ()
 ) -> Body:
     """The stage's updates, and its tables among those that `roots` or the updates lead to."""
-    groups = _in_place([(target, x) for target, x in updates if x is not load(target)])
-    formulas = [*roots, *(x for fills in groups.values() for _, x in fills)]
+    patches = [update for update in updates if update[1].kind == "patch"]
+    groups = _in_place([(to, x) for to, x in updates if x is not load(to) and x.kind != "patch"])
+    formulas = [*roots, *(x for fills in (*groups.values(), patches) for _, x in fills)]
     level, tables = dict[Node, int](), defaultdict(list)
     for x in walk(formulas, lambda each: each.mask & mask == mask):
         own = x.kind in ("table", "loop") and x.mask == mask
@@ -149,6 +162,7 @@ def body(
     _update_in_passing(steps, last)
     last = [nest for nest in last if nest.fills]
     _share_costly_formulas([step for step in (*steps, *last) if isinstance(step, Nest)])
+    last += [Nest(in_order(x.free), TRUE, [(state, x)], {}, []) for state, x in patches]
     return Body(steps, last)
 
 

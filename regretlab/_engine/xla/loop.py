@@ -67,20 +67,6 @@ def compiled(platform: str, one_kernel: bool) -> Compiled:
 
 
 @cache
-def data_only() -> Compiled:
-    """For a native kernel's use: the first memory, and (memory, data) for a block of rounds."""
-
-    def first(loop: Loop, game: Game) -> Any:
-        return start(loop, game).memory
-
-    def block(loop: Loop, game: Game, memory: Any, t: jax.Array, count: jax.Array) -> Any:
-        return _draw_block(loop, game, Progress(t, memory, None), count)
-
-    options = quick_cpu_options()
-    return Compiled(*(StoredJit(each, compiler_options=options) for each in (first, block)))
-
-
-@cache
 def _if_accepted(name: str, value: Any) -> dict[str, Any]:
     """These options come and go between releases, so do without one that the compiler refuses."""
     if host_device().platform != "cpu":

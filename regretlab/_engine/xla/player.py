@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 import jax
 import numpy as np
 
-from regretlab._engine.batches import Arrays, Batch, Box, Shape, shape_of, whole
+from regretlab._engine.batches import Arrays, Batch, Box, shape_of, whole
 from regretlab._engine.traces import TracedGame
-from regretlab._engine.xla.lanes import Lanes
 from regretlab._engine.xla.layout import Layout, accelerator_layout, cpu_layout
-from regretlab._engine.xla.loop import Loop, compiled, data_only
+from regretlab._engine.xla.loop import compiled
 
 _ASSUMED_BYTES = 2**33  # of a device that does not say; tiles are halved if it has less
 
@@ -24,10 +23,6 @@ def choose_layout(batch: Batch, workers: Sequence[Any]) -> Layout:
         (each.memory_stats() or {}).get("bytes_limit") or _ASSUMED_BYTES for each in workers
     )
     return accelerator_layout(batch.grid, needs, batch.checkpoints, len(workers), memory)
-
-
-def data_layout(tile: Shape, block: int) -> Layout:
-    return Layout(tile, tuple(range(len(tile))), 1, Loop(Lanes(0, len(tile)), block), 1)
 
 
 def cut_tile(leaf: np.ndarray, corner: Sequence[int], layout: Layout) -> np.ndarray:
@@ -72,14 +67,6 @@ class XlaPlayer:
                 name: on_grid(np.asarray(x)[: len(rounds)], box, layout)
                 for name, x in measured.items()
             }
-
-    def blocks(self, box: Box, rounds: int) -> Iterator[list[np.ndarray]]:
-        """Just the data's leaves, a block at a time, as [block, *own, *box or 1]."""
-        (start, draw), loop, game = data_only(), self.layout.loop, self._game(box)
-        memory, inside = start(loop, game), cast(Any, (..., *whole(shape_of(box))))
-        for t in range(1, rounds + 1, loop.block):
-            memory, data = draw(loop, game, memory, t, min(loop.block, rounds + 1 - t))
-            yield [np.asarray(leaf)[inside] for leaf in jax.tree.leaves(data)]
 
     def _game(self, box: Box) -> TracedGame:
         corner = [side.start for side in box]

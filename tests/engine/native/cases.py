@@ -1,6 +1,7 @@
 """Functions that between them use every primitive that the kernel knows, with their arguments."""
 
 from functools import partial
+from itertools import product
 
 import jax
 import jax.numpy as jnp
@@ -65,6 +66,7 @@ def orders(x, *_):
     unsigned = jnp.where(x == 0, jnp.zeros_like(x), x)  # XLA's choice between −0 and 0 varies
     found |= {f.__name__: f(unsigned, 1) for f in (jnp.min, jnp.max)}
     found["sorted by two keys"] = lax.sort((x, x[::-1]), 1, num_keys=2)
+    found["places"] = [jnp.searchsorted(jnp.sort(x[0]), x, side) for side in ("left", "right")]
     if x.dtype != bool:
         found |= {"top": lax.top_k(x, 3), "least": lax.cummin(x, 1), "most": lax.cummax(x, 1)}
     return found
@@ -89,7 +91,7 @@ def moves(x, i):
         "sliced": [x[::2, 1:], x[::-1], *jnp.split(x, [1, 1, 4], 1), *jnp.unstack(x)],
         "joined": [jnp.concatenate([x, x[:0], -x]), jnp.stack([x, -x], 1), jnp.tile(x, (2, 1, 2))],
         "padded": [lax.pad(x, x[0, 0], [(1, -1, 2), (-2, 3, 0)]), jnp.pad(x, 2, "reflect")],
-        "counted": [jnp.eye(3, 5) + x, jnp.tril(x)],
+        "counted": [jnp.eye(3, 5) + x, jnp.tril(x), jnp.diag(x[:, :3])],
         "chosen": lax.select_n(i[:5] % 3, *x),
         "behind a barrier": lax.optimization_barrier((x, i)),
     }
@@ -166,6 +168,38 @@ def random(kind, _, i):
     ]
 
 
+def matrices(x, i):
+    square = x[:, :3].astype(float) + jnp.array([[0.1, 7, 0], [0.2, 0.3, -8], [9, 0, 0.4]])
+    positive = square @ square.T
+    wide = jnp.concatenate([square, x], axis=1)
+    sides = product([True, False], repeat=4)
+    names = ("left_side", "lower", "transpose_a", "unit_diagonal")
+    return [
+        *(jnp.linalg.solve(square, x), jnp.linalg.inv(jnp.stack([square, positive]))),
+        *(
+            lax.linalg.lu(wide),
+            lax.linalg.lu(wide.T),
+            jnp.linalg.slogdet(jnp.pad(square, 1) + jnp.eye(5)),
+        ),
+        *(jnp.linalg.cholesky(positive), jnp.linalg.cholesky(positive - 60 * jnp.eye(3))),
+        jnp.interp(x, jnp.arange(3.0), square[0]),
+        [
+            lax.linalg.triangular_solve(positive, square, **dict(zip(names, how, strict=True)))
+            for how in sides
+        ],
+    ]
+
+
+def distributions(x, i):
+    key, sizes = jax.random.key(i[0]), abs(x[0].astype(float)) + 0.3
+    return [
+        jax.random.gamma(key, sizes),
+        jax.random.loggamma(key, sizes[0]),
+        jax.random.poisson(key, 8 * sizes),
+        jax.random.choice(key, 5, (7,), p=sizes),
+    ]
+
+
 def small_numbers(rng, grid):
     """x [3, 5, *grid] and i [7, *grid], for the functions that take those."""
     x = rng.choice([-2.0, -1, -0.0, 0, 1, 2, 3], (3, 5, *grid)).astype(np.float32)
@@ -173,4 +207,5 @@ def small_numbers(rng, grid):
 
 
 OF_SMALL_NUMBERS = {f.__name__: f for f in (totals, moves, indexed, empty, control)}
+TO_ROUNDING = {f.__name__: f for f in (matrices, distributions)}
 OF_KEYS = {kind: partial(random, kind) for kind in ("threefry2x32", "threefry4x32")}

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
-from engine.native.harness import applied, assert_same, batch_of, played, reported
+from engine.native.harness import applied, assert_same, batch_of, played
 from learners.twins import all_cases
 
 import regretlab as rl
@@ -61,7 +61,7 @@ class Drawing(Game):
         return data
 
     def measure(self, carry, data, t):
-        return reported(carry)
+        return {"data": carry}
 
 
 FORMULAS = {
@@ -83,6 +83,12 @@ FORMULAS = {
 }
 
 
+def assert_agree(found, expected, tolerance=1e-13):
+    jax.tree.map(
+        partial(np.testing.assert_allclose, rtol=tolerance, atol=tolerance), found, expected
+    )
+
+
 def drawn(formula, backend, seeds, length=13, dtype="f8"):
     numbers = (np.array([x], dtype) for x in (0.37, 0.11))
     game = Drawing(np.arange(seeds, dtype=np.uint64), *numbers, formula, length)
@@ -90,8 +96,15 @@ def drawn(formula, backend, seeds, length=13, dtype="f8"):
 
 
 @pytest.mark.parametrize("name", FORMULAS)
-def test_a_users_data_is_the_same_to_the_bit(name):
-    assert_same(drawn(FORMULAS[name], "native", 19), drawn(FORMULAS[name], "xla", 19))
+def test_a_users_data_agrees_to_rounding(name):
+    assert_agree(drawn(FORMULAS[name], "native", 19), drawn(FORMULAS[name], "xla", 19))
+
+
+def test_random_bits_are_the_same():
+    def formula(u, v, a, b, key):
+        return jnp.concatenate([u[:7], jax.random.uniform(key, (6,), float)])
+
+    assert_same(drawn(formula, "native", 19), drawn(formula, "xla", 19))
 
 
 class DataOf(Game):
@@ -107,15 +120,11 @@ class DataOf(Game):
     def draw(self, memory, t):
         return self.game.draw(memory, t)
 
-    def scoring_only(self, data):
-        return self.game.scoring_only(data)
-
     def play(self, carry, data, t):
         return data
 
     def measure(self, carry, data, t):
-        scoring = jax.tree.leaves(self.scoring_only(carry))
-        return reported([x for x in jax.tree.leaves(carry) if all(x is not y for y in scoring)])
+        return {str(number): x.astype(float) for number, x in enumerate(jax.tree.leaves(carry))}
 
 
 @pytest.mark.parametrize(
@@ -137,7 +146,7 @@ class DataOf(Game):
     ],
     ids=lambda x: type(x).__name__,
 )
-def test_a_built_in_regimes_data_is_the_same_to_the_bit(learner, regime):
+def test_a_built_in_regimes_data_agrees_to_rounding(learner, regime):
     def data(seeds, backend):
         sweep = plan_sweep(learner, regime, rounds=30, checkpoints="all")
         (panel,) = sweep.panels
@@ -145,20 +154,60 @@ def test_a_built_in_regimes_data_is_the_same_to_the_bit(learner, regime):
         return played(replace(batch, game=DataOf(batch.game), backend=backend))[1]
 
     expected = data(np.arange(19), "xla")
-    assert_same(data(np.arange(19), "native"), expected)
-    if regime is FITTED:  # XLA itself rounds its sums in another way for a lone seed
-        return
-    assert_same(data(np.array([18]), "native"), {name: x[18:] for name, x in expected.items()})
+    assert_agree(data(np.arange(19), "native"), expected, 1e-11)
+    alone = {name: x[18:] for name, x in expected.items()}
+    assert_agree(data(np.array([18]), "native"), alone, 1e-11)
 
 
 @pytest.mark.own_choice
-def test_risks_that_xla_rounds_in_its_own_way_do_not_keep_a_job_from_the_kernel():
+def test_a_growing_pool_and_its_risks_run_in_the_kernel():
     given = {"rounds": 70, "seeds": 3, "record": ["risk", "expert_risk"]}
     auto, xla = (
         rl.simulate(rl.GrowingShare(), GROWING, **given, backend=b) for b in ("auto", "xla")
     )
     assert auto.attrs["backend"] == "native"
     xr.testing.assert_allclose(auto, xla, rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.own_choice
+@pytest.mark.parametrize(
+    ("learner", "regime", "delay"),
+    [
+        (HEDGE, rl.IID([0.3, 0.4], noise="gaussian"), 0),
+        (HEDGE, FITTED, 0),
+        (rl.LinUCB(), LINEAR, 0),
+        (rl.Exp3(), IID, 5_000),
+    ],
+)
+def test_everyday_jobs_are_left_to_the_kernel(learner, regime, delay):
+    result = rl.simulate(learner, regime, rounds=6_000, checkpoints=2, delay=delay)
+    assert result.attrs["backend"] == "native"
+
+
+class Counts(rl.Regime):
+    experts: int
+    loss_range = None
+
+    def sample(self, key, t):
+        return jax.random.poisson(key, 3.0, (self.experts,))
+
+
+def test_a_user_is_given_jaxs_usual_keys():
+    native, xla = on_both(HEDGE, Counts(50), rounds=40, record="losses", checkpoints="all")
+    xr.testing.assert_equal(native.losses, xla.losses)
+    assert abs(native.losses.mean() - 3) < 4 * np.sqrt(3 / native.losses.size)
+
+
+def test_a_refusal_names_the_users_function_and_line():
+    class Spectral(Counts):
+        def sample(self, key, t):
+            return jnp.linalg.eigvalsh(jax.random.normal(key, (3, 3)))
+
+    line = Spectral.sample.__code__.co_firstlineno + 1
+    with pytest.raises(
+        rl.InputError, match=rf"'eigh'.*test_back_ends.py:{line}\b.*Spectral.sample"
+    ):
+        rl.simulate(HEDGE, Spectral(3), rounds=3, backend="native")
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -74,7 +74,7 @@ def test_floating_point_modes_are_restored():
     """The player is called from this thread, as each thread has its own modes."""
     tiny = np.finfo(np.float32).tiny
     plan = player.native_plan(batch_for(lambda x: x * tiny / 8), (1,), 1)
-    (found,) = player.NativePlayer(plan, None).play(whole((1,)), [np.array([1])])
+    (found,) = player.NativePlayer(plan).play(whole((1,)), [np.array([1])])
     assert not found["0 0"].any()
     assert (X * tiny / 8 * 8 == X * tiny).all()
 
@@ -84,7 +84,7 @@ def test_buffers_are_checked_at_the_boundary():
     plan = player.native_plan(batch, (3,), 1)
 
     def play(plan, box=(3,), stops=(1,)):
-        return list(player.NativePlayer(plan, None).play(whole(box), [np.array(stops)]))
+        return list(player.NativePlayer(plan).play(whole(box), [np.array(stops)]))
 
     with pytest.raises(TypeError, match="got float64"):
         play(replace(plan, leaves=[np.ones((5, 3))]))

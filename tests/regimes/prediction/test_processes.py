@@ -16,7 +16,7 @@ RISKS = ["risk", "dot_risk", "bayes_risk", "expert_risk", "expert_loss", "predic
 def run(process, experts, loss="square", rounds=12, seeds=20_000, **keywords):
     regime = rl.Prediction(process, experts, loss, **keywords)
     options = {"rounds": rounds, "seeds": seeds, "checkpoints": "all", "record": RISKS}
-    return rl.simulate(rl.Hedge(0.5), regime, **options)
+    return rl.simulate(rl.Hedge(0.5), regime, **options, dtype="float64")
 
 
 def assert_mean(samples, expected):
