@@ -3,6 +3,7 @@
 The top imports only typer and the standard library, so that `--help` answers at once.
 """
 
+import enum
 import functools
 import io
 import re
@@ -245,6 +246,10 @@ def report_command(
         report_on(tree, folder)
 
 
+class _Format(enum.StrEnum):
+    PDF, SVG, PNG = "pdf", "svg", "png"
+
+
 @_command
 def reproduce_command(
     names: Annotated[
@@ -264,6 +269,18 @@ def reproduce_command(
         int | None,
         typer.Option(min=1, help="Figures made at once; by default one for each core, up to four."),
     ] = None,
+    formats: Annotated[
+        list[_Format] | None,
+        typer.Option(
+            "--format",
+            case_sensitive=False,
+            help="Repeat it for several; by default PNG and PDF.",
+        ),
+    ] = None,
+    panels: Annotated[bool, typer.Option("--panels", help="Write each panel alone too.")] = False,
+    slides: Annotated[
+        bool, typer.Option("--slides", help="Write each panel as a slide too, in large type.")
+    ] = False,
     show_names: Annotated[bool, typer.Option("--list", help="List the figures, and stop.")] = False,
 ) -> None:
     """Draw the lecture's figures, and check each claim.
@@ -280,10 +297,11 @@ def reproduce_command(
         return
     out.mkdir(parents=True, exist_ok=True)
 
-    from regretlab.figures._batch import reproduce_all, write_page
+    from regretlab.figures._batch import Files, reproduce_all, write_page
 
+    suffixes = [*dict.fromkeys(map(str, formats or (_Format.PNG, _Format.PDF)))]
     outcomes = []
-    for outcome in reproduce_all(chosen, out, seed_set, workers):
+    for outcome in reproduce_all(chosen, Files(out, suffixes, panels, slides), seed_set, workers):
         print(outcome, flush=True)
         outcomes.append(outcome)
     page, passed = write_page(outcomes, out, seed_set), sum(o.passed for o in outcomes)

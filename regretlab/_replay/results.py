@@ -12,6 +12,7 @@ from regretlab._store.finishing import without_bounds
 from regretlab._sweep.faults import check_faults
 from regretlab._sweep.labels import labelled
 from regretlab._sweep.sweep import Sweep
+from regretlab._util.text import counted
 
 _OF_ONE_ROUND = ("weights", "prediction")
 
@@ -97,4 +98,6 @@ def _over_series(history: History, result: xr.Dataset, measured: list[str]) -> x
     own = ("loss_range", "_tuned")
     result.attrs = {name: value for name, value in result.attrs.items() if not name.endswith(own)}
     kind = "LossTable" if history.loss is None else "Forecasts"
-    return result.assign_attrs(regime=f"{kind} of {len(labels):,} series")
+    levels = history.layout.levels
+    at_levels = "" if levels is None else f", at {counted(len(levels), 'quantile level')}"
+    return result.assign_attrs(regime=f"{kind} of {len(history.layout.keys):,} series{at_levels}")

@@ -5,24 +5,36 @@ import inspect
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import as_completed
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jinja2
+from matplotlib.text import Text
 
 from regretlab import __version__, figures
 from regretlab._util.errors import ResultWarning
 from regretlab._util.pool import default_workers, process_pool
 from regretlab.figures import _catalogue
 from regretlab.figures._checks import Check, number
+from regretlab.figures._framework import Reproduction, resolution
+from regretlab.figures._terms import terms_by_first_use
 from regretlab.plot._style import rendered
 
 # They start first, so that no worker is left with one at the end.
 _SLOW = ("growing_autoregression", "context_and_consequences", "growing_stationary")
+
+
+class Files(NamedTuple):
+    """Which files to write for each figure."""
+
+    folder: Path
+    formats: Sequence[str]
+    panels: bool  # whether each panel is written alone too
+    slides: bool  # the same, as a slide
 
 
 @dataclass(frozen=True)
@@ -34,12 +46,21 @@ class Outcome:
     claim: str = ""
     checks: tuple[Check, ...] = ()
     cautions: tuple[str, ...] = ()
+    call: str = ""  # the Python that makes it
+    png: bytes = b""
+    labels: str = ""  # all the text in the picture
+    files: tuple[tuple[str, tuple[str, ...]], ...] = ()  # what each picture shows, and its files
     error: str = ""  # why there is no figure
     seconds: float = 0.0
 
     @property
     def number(self) -> int:
         return _catalogue.number(self.name)
+
+    @property
+    def wording(self) -> str:
+        """All that a reader of the page meets in this figure."""
+        return "\n".join([self.title, self.claim, self.labels, *(c.what for c in self.checks)])
 
     @property
     def passed(self) -> bool:
@@ -57,37 +78,65 @@ class Outcome:
 
 
 def reproduce_all(
-    names: Sequence[str], folder: Path, seed_set: int, workers: int | None = None
+    names: Sequence[str], files: Files, seed_set: int, workers: int | None = None
 ) -> Iterator[Outcome]:
     """Each figure's outcome, as soon as it is known."""
     if workers is None:  # on an accelerator, one process takes most of the memory
         workers = default_workers() if jax.default_backend() == "cpu" else 1
     workers = min(workers, len(names))
     if workers == 1:
-        yield from (reproduce(name, folder, seed_set) for name in names)
+        yield from (reproduce(name, files, seed_set) for name in names)
         return
     in_turn = sorted(names, key=lambda name: name not in _SLOW)
     with process_pool(workers) as pool:
-        tasks = [pool.submit(reproduce, name, folder, seed_set) for name in in_turn]
+        tasks = [pool.submit(reproduce, name, files, seed_set) for name in in_turn]
         yield from (task.result() for task in as_completed(tasks))
 
 
-def reproduce(name: str, folder: Path, seed_set: int) -> Outcome:
+def reproduce(name: str, files: Files, seed_set: int) -> Outcome:
     """A figure that raises counts as failed, so that the others are still made."""
     start = time.perf_counter()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ResultWarning)
         try:
             function = getattr(figures, name)
-            made = function(**seed_arguments(function, seed_set))
+            seeds = seed_arguments(function, seed_set)
+            made = function(**seeds)
         except Exception:
             outcome = Outcome(name, name, error=traceback.format_exc())
         else:
-            for suffix, content in rendered(made.figure).items():
-                (folder / f"{name}.{suffix}").write_bytes(content)
-            outcome = Outcome(name, made.title, made.claim, made.checks)
+            call = _call_text(name, function, seeds if seed_set else {})
+            outcome = replace(_written(name, made, files), call=call)
     cautions = tuple(dict.fromkeys(str(warning.message) for warning in caught))
     return replace(outcome, cautions=cautions, seconds=time.perf_counter() - start)
+
+
+def _written(name: str, made: Reproduction, files: Files) -> Outcome:
+    """Write a figure's files. The page gets a PNG of the whole, whatever their formats."""
+    whole = rendered(made.figure, [*dict.fromkeys(["png", *files.formats])], resolution())
+    pictures = [("The figure", name, whole)]
+    kinds = [("Panel", "", False)] * files.panels + [("Slide", "-slide", True)] * files.slides
+    for kind, ending, slide in kinds:
+        for panel in range(1, len(made.panels) + 1):
+            alone = rendered(made.draw(panel, slide=slide), files.formats, resolution())
+            pictures.append((f"{kind} {panel}", f"{name}-{panel}{ending}", alone))
+    listed = []
+    for what, stem, contents in pictures:
+        paths = {suffix: files.folder / f"{stem}.{suffix}" for suffix in files.formats}
+        for suffix, path in paths.items():
+            path.write_bytes(contents[suffix])
+        listed.append((what, tuple(path.name for path in paths.values())))
+    labels = "\n".join(text.get_text() for text in made.figure.findobj(Text))
+    return Outcome(
+        name, made.title, made.claim, made.checks, png=whole["png"], labels=labels, files=(*listed,)
+    )
+
+
+def _call_text(name: str, function: Callable[..., Any], given: Mapping[str, range]) -> str:
+    """Return the call of a figure with every parameter, at its default unless it is `given`."""
+    parameters = inspect.signature(function).parameters
+    values = (f"{key}={given.get(key, one.default)!r}" for key, one in parameters.items())
+    return f"rl.figures.{name}({', '.join(values)})"
 
 
 def seed_arguments(function: Callable[..., Any], seed_set: int) -> dict[str, range]:
@@ -100,7 +149,7 @@ def seed_arguments(function: Callable[..., Any], seed_set: int) -> dict[str, ran
 
 
 def write_page(outcomes: Sequence[Outcome], folder: Path, seed_set: int) -> Path:
-    """Writes index.html, one file with each claim, its verdict and its picture from `folder`."""
+    """Write index.html, which holds each claim with its picture and its verdict."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("regretlab.figures", "."),
         autoescape=True,
@@ -108,10 +157,12 @@ def write_page(outcomes: Sequence[Outcome], folder: Path, seed_set: int) -> Path
         trim_blocks=True,
     )
     environment.filters["number"] = number
+    outcomes = sorted(outcomes, key=lambda outcome: outcome.number)
     text = environment.get_template("page.html.j2").render(
-        outcomes=sorted(outcomes, key=lambda outcome: outcome.number),
+        outcomes=outcomes,
+        terms=terms_by_first_use([outcome.wording for outcome in outcomes]),
         checks=[check for outcome in outcomes for check in outcome.checks],
-        picture=lambda name: base64.b64encode((folder / f"{name}.png").read_bytes()).decode(),
+        encoded=lambda png: base64.b64encode(png).decode(),
         seed_set=seed_set,
         version=__version__,
     )

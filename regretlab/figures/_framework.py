@@ -2,11 +2,14 @@
 
 import functools
 import io
+import itertools
+import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import IO, Any, NamedTuple, ParamSpec
 
+import matplotlib as mpl
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -14,9 +17,10 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from regretlab._sweep.arguments import whole_numbers
+from regretlab._util.errors import InputError
 from regretlab._util.jax_settings import usual_settings
 from regretlab.figures._checks import Check
-from regretlab.plot._style import DPI, INK, new_figure, style
+from regretlab.plot._style import DPI, INK, SLIDE_SIZE, is_users, new_figure, restyle_lines, style
 
 Parameters = ParamSpec("Parameters")
 Data = Mapping[str, xr.Dataset]
@@ -25,10 +29,20 @@ THEORY: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 1.2}
 DOTTED: dict[str, Any] = {**THEORY, "linestyle": ":"}  # for a second theoretical line
 
 
+class Panel:
+    """One plot of a figure: a function that takes an Axes and then these arguments."""
+
+    def __init__(self, draw: Callable[..., None], *arguments: object) -> None:
+        self._draw, self._arguments = draw, arguments
+
+    def __call__(self, ax: Axes) -> None:
+        self._draw(ax, *self._arguments)
+
+
 class Evidence(NamedTuple):
     """What the body of a figure returns."""
 
-    figure: Figure
+    panels: Sequence[Panel]
     data: Data
     checks: Sequence[Check]
 
@@ -43,6 +57,7 @@ class Reproduction:
         figure: the matplotlib figure. It is not held by pyplot, so it needs no closing.
         data: the datasets behind the picture, by name.
         checks: each measured number beside its prediction.
+        panels: for each plot of the figure, a function that draws it on the Axes that it is given.
     """
 
     title: str
@@ -50,15 +65,46 @@ class Reproduction:
     figure: Figure
     data: Data
     checks: tuple[Check, ...]
+    panels: tuple[Callable[[Axes], None], ...] = ()
 
     @property
     def passed(self) -> bool:
         return all(check.passed for check in self.checks)
 
-    def save(self, target: str | PathLike[str] | IO[bytes], **options: Any) -> None:
-        """Write the picture. The options are those of matplotlib's `savefig`."""
+    def draw(self, panel: int | None = None, *, slide: bool = False) -> Figure:
+        """Draw the figure, or one of its panels alone, with matplotlib's present settings.
+
+        Args:
+            panel: its number, from 1 at the top left; by default all of them.
+            slide: whether to fill a slide, with type that can be read from the back of a room.
+
+        Raises:
+            InputError: there is no such panel, or several are asked for on a slide.
+        """
+        count = len(self.panels)
+        if panel is None and not (slide and count > 1):
+            return _drawn(self.panels, slide)
+        if panel is None:
+            raise InputError(f"a slide holds one panel: give panel= a number from 1 to {count}")
+        if not isinstance(panel, numbers.Integral) or not 1 <= panel <= count:
+            raise InputError(f"panel must be a number from 1 to {count}, not {panel!r:.80}")
+        return _drawn([self.panels[panel - 1]], slide)
+
+    def save(
+        self,
+        target: str | PathLike[str] | IO[bytes],
+        *,
+        panel: int | None = None,
+        slide: bool = False,
+        **options: Any,
+    ) -> None:
+        """Write `figure`, or what `draw` gives for a panel, in the format of the file's suffix.
+
+        The other options are those of matplotlib's `savefig`.
+        """
+        figure = self.draw(panel, slide=slide) if slide or panel is not None else self.figure
         with style(), usual_settings():
-            self.figure.savefig(target, **{"dpi": DPI, **options})
+            figure.savefig(target, **{"dpi": resolution(), **options})
 
     def __repr__(self) -> str:
         return "\n".join([self.title, *map(str, self.checks)])
@@ -72,29 +118,40 @@ class Reproduction:
 def reproduces(
     title: str, claim: str
 ) -> Callable[[Callable[Parameters, Evidence]], Callable[Parameters, Reproduction]]:
-    """Make a lecture figure of a function, which then draws in the house style."""
+    """Make a lecture figure of a function that returns its panels, data and checks."""
 
     def decorate(body: Callable[Parameters, Evidence]) -> Callable[Parameters, Reproduction]:
         @functools.wraps(body)
         def figure(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Reproduction:
-            with style():
-                picture, data, checks = body(*args, **kwargs)
-            return Reproduction(title, claim, picture, data, tuple(checks))
+            panels, data, checks = body(*args, **kwargs)
+            return Reproduction(title, claim, _drawn(panels), data, tuple(checks), tuple(panels))
 
         return figure
 
     return decorate
 
 
-def canvas(panels: int = 1) -> tuple[Figure, list[Axes]]:
-    """A figure with its panels in rows of three, or four in a square."""
-    columns = 2 if panels == 4 else min(panels, 3)
-    rows = -(-panels // columns)
-    size = ({1: 6.6, 2: 10.0, 3: 12.0}[columns], 0.6 + 3.4 * rows)
-    figure, axes = new_figure(rows, columns, size, squeeze=False)
-    for unused in axes.flat[panels:]:
-        unused.remove()
-    return figure, list(axes.flat[:panels])
+def _drawn(panels: Sequence[Callable[[Axes], None]], slide: bool = False) -> Figure:
+    """Return a figure with the panels in rows of three, or four in a square."""
+    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    rows = -(-len(panels) // columns)
+    size = SLIDE_SIZE if slide else ({1: 6.6, 2: 10.0, 3: 12.0}[columns], 0.6 + 3.4 * rows)
+    if len(panels) == 1 and not slide and is_users("figure.figsize"):
+        size = tuple(mpl.rcParams["figure.figsize"])
+    with style(slide):
+        figure, axes = new_figure(rows, columns, size, squeeze=False)
+        for ax, panel in itertools.zip_longest(axes.flat, panels):
+            if panel is None:
+                ax.remove()
+            else:
+                panel(ax)
+        restyle_lines(figure, slide)
+    return figure
+
+
+def resolution() -> float:
+    """Return the dots per inch of a saved picture."""
+    return mpl.rcParams["savefig.dpi"] if is_users("savefig.dpi") else DPI
 
 
 def even_rounds(rounds: int, steps: int) -> np.ndarray:

@@ -10,9 +10,11 @@ from matplotlib.axes import Axes
 
 import regretlab as rl
 from regretlab.figures._checks import at_most, between, under_bound
-from regretlab.figures._framework import THEORY, Evidence, Seeds, canvas, reproduces
+from regretlab.figures._framework import THEORY, Data, Evidence, Panel, Seeds, reproduces
 
 _ALL_DATA, _TUNED, _FRESH = "mean of all data", "growing, tuned α", "fresh growing, α = 0"
+_COLOURS = {_ALL_DATA: "C1", _TUNED: "C0", _FRESH: "C2"}
+_SHARE_COLOURS = ("C0", "C2", "C4", "C3", "C1")  # the last is for the mean of all data
 
 
 @reproduces(
@@ -44,20 +46,12 @@ def growing_change(
     t = tuned.t.values
     truth = np.asarray(means)[np.searchsorted(tuned.attrs.get("switch_times", []), t, "right")]
 
-    figure, (left, right) = canvas(2)
-    totals = {}
-    for (name, runs), colour in zip(data.items(), ("C1", "C0", "C2"), strict=True):
-        summed = ((runs.prediction - truth) ** 2).mean("seed").cumsum("t")
-        totals[name] = summed[-1]
-        left.plot(t, runs.prediction.mean("seed"), color=colour)
-        right.plot(t, summed, color=colour, label=name)
-    left.plot(t, truth, **THEORY, label="true mean μ")
-    left.set(xlabel="round t", ylabel="mean prediction", ylim=(0, 1))
-    left.set_title(f"A new running mean every {period} rounds")
-    left.legend(loc="upper left")
-    right.set(xlabel="round t", ylabel="sum of (prediction − μ)²", title="What the lag costs")
-    right.legend(loc="upper left")
-
+    errors = {
+        name: ((runs.prediction - truth) ** 2).mean("seed").cumsum("t")
+        for name, runs in data.items()
+    }
+    panels = [Panel(_draw_predictions, data, truth, period), Panel(_draw_errors, errors)]
+    totals = {name: summed[-1] for name, summed in errors.items()}
     checks = [
         at_most(f"summed error, {name} ÷ {_ALL_DATA}", totals[name] / totals[_ALL_DATA], most)
         for name, most in ((_TUNED, 0.6), (_FRESH, 0.4))
@@ -65,7 +59,23 @@ def growing_change(
     final = tuned.isel(t=-1)
     what = f"{_TUNED}: tracking regret, on every run"
     checks.append(under_bound(what, final.tracking_regret, final.tracking_bound))
-    return Evidence(figure, data, checks)
+    return Evidence(panels, data, checks)
+
+
+def _draw_predictions(ax: Axes, data: Data, truth: np.ndarray, period: int) -> None:
+    for name, runs in data.items():
+        ax.plot(runs.t, runs.prediction.mean("seed"), color=_COLOURS[name], label=name)
+    ax.plot(runs.t, truth, **THEORY, label="true mean μ")
+    ax.set(xlabel="round t", ylabel="mean prediction", ylim=(0, 1.1), yticks=np.linspace(0, 1, 6))
+    ax.set_title(f"A new running mean every {period} rounds")
+    ax.legend(loc="upper center", ncols=2)
+
+
+def _draw_errors(ax: Axes, errors: dict[str, xr.DataArray]) -> None:
+    for name, summed in errors.items():
+        ax.plot(summed.t, summed, color=_COLOURS[name], label=name)
+    ax.set(xlabel="round t", ylabel="sum of (prediction − μ)²", title="What the lag costs")
+    ax.legend(loc="upper left")
 
 
 def _predictions(
@@ -107,28 +117,35 @@ def growing_stationary(
     late = {name: float(curve[rounds // 2 :].sum()) for name, curve in excess.items()}
     ratios = {name: late[name] / late[_ALL_DATA] for name in shares}
 
-    figure, (left, right) = canvas(2)
-    colours = ["C0", "C2", "C4", "C3", "C1"]
-    for (name, curve), colour in zip(excess.items(), colours, strict=True):
-        left.plot(curve.t[period:], curve[period:], color=colour, linewidth=1.3, label=name)
-    t = excess["α = 1"].t[period:]
-    left.plot(t, mean * (1 - mean) / (t - 1), **THEORY, label="σ²/t")
-    left.set(xscale="log", yscale="log", xlabel="round t", ylabel="risk − Bayes risk")
-    left.set_title("Every share converges")
-    left.legend(loc="lower left")
-    right.bar_label(right.bar(list(ratios), list(ratios.values()), color=colours), fmt="%.2f")
-    right.axhline(1, **THEORY)
-    right.set(ylabel="excess risk ÷ that of the mean of all data")
-    right.set_title(f"The price in rounds {rounds // 2 + 1:,} to {rounds:,}")
-    right.grid(False, axis="x")
-
+    shown = {name: curve[period:] for name, curve in excess.items()}
+    panels = [Panel(_draw_excess, shown, mean * (1 - mean)), Panel(_draw_prices, ratios, rounds)]
     what = "late excess risk ÷ that of the mean of all data, at"
     checks = [
         at_most(f"{what} α = 1/n", ratios["α = 1/n"], 1.15),
         at_most(f"{what} α = 1/t", ratios["α = 1/t"], 1.35),
         between(f"{what} α = 1", ratios["α = 1"], 1.7, 2.3),
     ]
-    return Evidence(figure, data, checks)
+    return Evidence(panels, data, checks)
+
+
+def _draw_excess(ax: Axes, excess: dict[str, xr.DataArray], variance: float) -> None:
+    for index, (name, curve) in enumerate(excess.items()):
+        width, alpha = (1.3, 1) if index else (5, 0.5)  # the last would hide the first
+        ax.plot(
+            curve.t, curve, color=_SHARE_COLOURS[index], linewidth=width, alpha=alpha, label=name
+        )
+    ax.plot(curve.t, variance / (curve.t - 1), **THEORY, label="σ²/t")
+    ax.set(xscale="log", yscale="log", xlabel="round t", ylabel="risk − Bayes risk")
+    ax.set_title("Every share converges")
+    ax.legend(loc="lower left")
+
+
+def _draw_prices(ax: Axes, ratios: dict[str, float], rounds: int) -> None:
+    ax.bar_label(ax.bar(list(ratios), list(ratios.values()), color=_SHARE_COLOURS), fmt="%.2f")
+    ax.axhline(1, **THEORY)
+    ax.set(xlabel="share", ylabel="excess risk ÷ that of\nthe mean of all data")
+    ax.set_title(f"The price in rounds {rounds // 2 + 1:,} to {rounds:,}")
+    ax.grid(False, axis="x")
 
 
 _EXP_CONCAVE = 0.5  # the largest rate at which square loss on [0, 1] is exp-concave
@@ -183,10 +200,10 @@ def growing_autoregression(
         ),
         f"one AR({order}) on all data": (rl.Hedge(_EXP_CONCAVE), rl.AR(order)),
     }
-    figure, (*panels, last) = canvas(3)
-    data, checks, totals = {}, [], {}
+    data, checks, panels, regrets = {}, [], [], {}
     series = {"stationary": (changing[[0] * segments], 0), "changing": (changing, segments - 1)}
-    for ax, colour, (kind, (phi, k)) in zip(panels, ("C2", "C3"), series.items(), strict=True):
+    for kind, (phi, k) in series.items():
+        totals = {}
         for name, (forecaster, experts) in players.items():
             runs = data[f"{kind}, {name}"] = rl.simulate(
                 forecaster,
@@ -197,26 +214,18 @@ def growing_autoregression(
                 checkpoints="all",
                 record=["risk", "bayes_risk"],
             )
-            summed = (runs.risk - runs.bayes_risk).mean("seed").cumsum("t")
-            ax.plot(runs.t, summed, label=name)
-            totals[name] = summed[-1]
-        ax.set(xlabel="round t", ylabel="sum of risk − Bayes risk", title=f"{kind.title()} series")
-        ax.legend(loc="lower right" if k == 0 else "upper left")
+            totals[name] = (runs.risk - runs.bayes_risk).mean("seed").cumsum("t")
+        panels.append(Panel(_draw_summed_excess, totals, kind, times[1 : k + 1]))
         runs = data[f"{kind}, growing ensemble"].sel(budget=k)
         bound = _claimed_bound(runs.t, len(orders), k)
-        _draw_regret(last, runs.tracking_regret, bound, colour, f"{kind}, k = {k}")
+        regrets[f"{kind}, k = {k}"] = runs.tracking_regret, bound
         what = f"{kind}: regret against {k} switches ÷ its bound, at every n on every run"
         checks.append(under_bound(what, runs.tracking_regret / bound, 1))
-    ensemble, single = totals.values()
+    ensemble, single = (summed[-1] for summed in totals.values())
     checks.append(
         at_most("changing: summed excess risk, ensemble ÷ one model", ensemble / single, 1)
     )
-    for time in times[1:]:
-        panels[1].axvline(time, color="0.6", linewidth=0.8)
-    last.plot([], [], **THEORY, label="their bounds")
-    last.set(xlabel="rounds n", ylabel="tracking regret", title="Every run, under its bound")
-    last.legend(loc="center right", bbox_to_anchor=(1, 0.64))
-    return Evidence(figure, data, checks)
+    return Evidence([*panels, Panel(_draw_regrets, regrets)], data, checks)
 
 
 def _claimed_bound(n: xr.DataArray, cohort: int, switches: int) -> xr.DataArray:
@@ -224,8 +233,22 @@ def _claimed_bound(n: xr.DataArray, cohort: int, switches: int) -> xr.DataArray:
     return ((np.log(cohort * n) + switches * np.log(cohort * n**2)) / _EXP_CONCAVE).clip(min=1)
 
 
-def _draw_regret(
-    ax: Axes, regret: xr.DataArray, bound: xr.DataArray, colour: str, label: str
+def _draw_summed_excess(
+    ax: Axes, totals: dict[str, xr.DataArray], kind: str, changes: np.ndarray
 ) -> None:
-    ax.plot(regret.t, regret.T, color=colour, linewidth=0.7)[0].set_label(label)
-    ax.plot(bound.t, bound, "--", color=colour, linewidth=THEORY["linewidth"])
+    for name, summed in totals.items():
+        ax.plot(summed.t, summed, label=name)
+    for time in changes:
+        ax.axvline(time, color="0.6", linewidth=0.8)
+    ax.set(xlabel="round t", ylabel="sum of risk − Bayes risk", title=f"{kind.title()} series")
+    ax.legend(loc="upper left" if len(changes) else "lower right")
+
+
+def _draw_regrets(ax: Axes, regrets: dict[str, tuple[xr.DataArray, xr.DataArray]]) -> None:
+    """Draw each series' runs, and their bound."""
+    for (label, (regret, bound)), colour in zip(regrets.items(), ("C2", "C3"), strict=True):
+        ax.plot(regret.t, regret.T, color=colour, linewidth=0.7)[0].set_label(label)
+        ax.plot(bound.t, bound, "--", color=colour, linewidth=THEORY["linewidth"])
+    ax.plot([], [], **THEORY, label="their bounds")
+    ax.set(xlabel="rounds n", ylabel="tracking regret", title="Every run, under its bound")
+    ax.legend(loc="center right", bbox_to_anchor=(1, 0.64))

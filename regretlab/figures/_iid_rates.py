@@ -16,8 +16,8 @@ from regretlab.figures._framework import (
     DOTTED,
     THEORY,
     Evidence,
+    Panel,
     Seeds,
-    canvas,
     even_rounds,
     fitted_slope,
     reproduces,
@@ -50,25 +50,31 @@ def weight_decay(
     )
     logs = result.log_weights.isel(expert=np.argmax(means))
 
-    figure, (ax,) = canvas()
-    checks = []
-    for index, (beta, rate) in enumerate(zip(betas, rates, strict=True)):
-        runs, colour = logs.isel(beta=index), f"C{index}"
-        mean = runs.mean("seed", skipna=False)
+    late = logs.mean("seed", skipna=False).sel(t=slice(rounds // 2, None))
+    checks = [
+        close(
+            f"slope of the mean log weight at β = {beta:g}",
+            fitted_slope(late.t, mean),
+            -rate,
+            relative=0.03,
+        )
+        for beta, rate, mean in zip(betas, rates, late, strict=True)
+    ]
+    return Evidence([Panel(_draw_log_weights, logs, rates, means)], {"runs": result}, checks)
+
+
+def _draw_log_weights(
+    ax: Axes, logs: xr.DataArray, rates: np.ndarray, means: tuple[float, float]
+) -> None:
+    for index, runs in enumerate(logs):
+        colour, label = f"C{index}", f"β = {float(runs.beta):g}"
         ax.plot(runs.t, runs[:_RUNS_SHOWN].T, color=colour, linewidth=0.5, alpha=0.35)
-        ax.plot(runs.t, mean, color=colour, linewidth=2.6, label=f"β = {beta:g}")
-        late = mean.sel(t=slice(rounds // 2, None))
-        what = f"slope of the mean log weight at β = {beta:g}"
-        checks.append(close(what, fitted_slope(late.t, late), -rate, relative=0.03))
-    lines = ax.plot(logs.t, -np.outer(logs.t, rates), **THEORY)
-    lines[0].set_label("−βΔt")
-    ax.set(xlabel="round t", ylabel="ln weight of the worse expert", xlim=(0, rounds))
-    ax.set_title(
-        f"Mean losses {means[0]:g} and {means[1]:g}: "
-        f"the mean of {logs.sizes['seed']:,} runs (thick), and single runs"
-    )
-    ax.legend(loc="lower left")
-    return Evidence(figure, {"runs": result}, checks)
+        ax.plot(runs.t, runs.mean("seed", skipna=False), color=colour, linewidth=2.6, label=label)
+    ax.plot(logs.t, -np.outer(logs.t, rates), **THEORY)[0].set_label("−βΔt")
+    ax.set(xlabel="round t", ylabel="ln weight of the worse expert", xlim=(0, int(logs.t[-1])))
+    ax.set_title(f"Mean losses {means[0]:g} and {means[1]:g}")
+    title = f"thick: mean of {logs.sizes['seed']:,} runs\nthin: single runs"
+    ax.legend(loc="lower left", title=title, title_fontsize="small", alignment="left")
 
 
 _EARLY = 20  # a round at which a plain average can still be trusted
@@ -99,12 +105,8 @@ def excess_risk_decay(
     curves["path_rate"] = "beta", theory.path_decay_rate(means, betas)
     curves["mean_rate"] = "beta", theory.mean_decay_rate(means, betas)
 
-    figure, axes = canvas(len(betas))
-    for ax, beta in zip(axes, betas, strict=True):
-        _draw_averages(ax, curves.sel(beta=beta))
-    axes[0].set_ylabel("excess risk in round t")
-    axes[0].legend(loc="lower left")
-    return Evidence(figure, {"curves": curves}, _decay_checks(curves))
+    panels = [Panel(_draw_averages, curves.sel(beta=beta)) for beta in betas]
+    return Evidence(panels, {"curves": curves}, _decay_checks(curves))
 
 
 def _averages(
@@ -154,7 +156,7 @@ def _draw_averages(ax: Axes, curve: xr.Dataset) -> None:
     ax.plot(t, curve.tilted, "o", color="C0", markersize=6, label="importance-sampled average")
     ax.plot(t, curve.plain, "s", color="C1", markersize=3, label="plain average")
     ax.plot(t, typical, **DOTTED, label="exp(−βΔt), as in a typical run")
-    ax.set(yscale="log", xlabel="round t")
+    ax.set(yscale="log", xlabel="round t", ylabel="excess risk in round t")
     decades = MaxNLocator(6, steps=[1, 2, 5, 10], integer=True).tick_values(
         np.log10(max(ax.get_ylim()[0], 1e-300)), 0
     )
@@ -169,7 +171,8 @@ def _draw_averages(ax: Axes, curve: xr.Dataset) -> None:
         f"effective seeds at the end\nimportance-sampled: {float(final.tilted_effective_seeds):.0f}"
         f"\nplain: {float(final.plain_effective_seeds):.0f}"
     )
-    ax.text(1, 1, carried, transform=ax.transAxes, ha="right", va="top", fontsize=8.5)
+    ax.text(1, 1, carried, transform=ax.transAxes, ha="right", va="top", fontsize="small")
+    ax.legend(loc="lower left")
 
 
 _ANYTIME, _TUNED, _LEADER = "shrinking rate", "rate tuned for n", "follow the leader"
@@ -200,11 +203,8 @@ def shrinking_rate(
     totals = _pseudo_regrets(runs, means, horizons, seeds)
     trap = _trap(trap_rounds)
 
-    figure, (left, middle, right) = canvas(3)
     rate = float(theory.path_decay_rate(means, _SCALE))
-    _draw_excess(left, runs, rate)
-    _draw_totals(middle, totals)
-    _draw_trap(right, trap)
+    panels = [Panel(_draw_excess, runs, rate), Panel(_draw_totals, totals), Panel(_draw_trap, trap)]
     late = runs.excess_risk.mean("seed").sel(t=slice(rounds // 4, None))
     slope = fitted_slope(np.sqrt(late.t), np.log(late))
     checks = [close("slope of ln(mean excess risk) against √t", slope, -rate, relative=0.05)]
@@ -212,7 +212,7 @@ def shrinking_rate(
         checks.append(mean_matches(f"pseudo-regret, {name}", total.pseudo_regret, total.exact))
     for name, run in trap.isel(t=-1).groupby("learner"):
         checks.append(close(f"regret in the trap, {name}", run.regret, run.exact, relative=1e-4))
-    return Evidence(figure, {"runs": runs, "pseudo_regret": totals, "trap": trap}, checks)
+    return Evidence(panels, {"runs": runs, "pseudo_regret": totals, "trap": trap}, checks)
 
 
 def _pseudo_regrets(
@@ -278,5 +278,5 @@ def _draw_trap(ax: Axes, trap: xr.Dataset) -> None:
         regret = trap.regret.sel(learner=name)
         ax.plot(trap.t, regret, color=_COLOURS[name], label=f"{name}: {float(regret[-1]):.5g}")
     ax.set(xlabel="round t", ylabel="regret")
-    ax.set_title("Its price, if the leader always loses")
+    ax.set_title("A trap, in which the leader always loses")
     ax.legend()

@@ -21,9 +21,10 @@ from regretlab.figures._checks import (
 from regretlab.figures._framework import (
     DOTTED,
     THEORY,
+    Data,
     Evidence,
+    Panel,
     Seeds,
-    canvas,
     even_rounds,
     fitted_slope,
     log_rounds,
@@ -62,23 +63,13 @@ def bandits(
     few, horizons = results["UCB1"].seed.values[::10], log_rounds(rounds, 100 * rounds, 5)
     long = rl.simulate(rl.UCB1(), rl.IID(means), rounds=horizons, seeds=few)
 
-    figure, (left, right, growth) = canvas(3)
-    for index, (name, result) in enumerate(results.items()):
-        colour, shown = f"C{index}", result.t > 1
-        low, high = result.pseudo_regret.quantile([0.1, 0.9], "seed")
-        left.fill_between(result.t, low, high, color=colour, alpha=0.15, linewidth=0)
-        left.plot(result.t, mean[name], color=colour, label=name)
-        right.loglog(result.t[shown], mean[name][shown], color=colour)
-        if result.bound.notnull().any():
-            dashed = THEORY | {"color": colour, "label": f"{name}'s bound"}
-            right.loglog(result.t[shown], result.bound[shown], **dashed)
-    right.loglog(result.t[shown], guessing * result.t[shown], ":", color="0.4", label="guessing")
-    left.set(title="Mean, and the middle 80% of runs", xlim=(0, rounds), ylim=(0, None))
-    right.set(title="The means beside their bounds")
-    for ax in (left, right):
-        ax.set(xlabel="round t", ylabel="pseudo-regret")
-        ax.legend(loc="upper left")
-
+    long_mean, slopes = long.pseudo_regret.mean("seed"), _slope_limits(np.asarray(means))
+    last = long_mean.where(long_mean.rounds >= long_mean.rounds[-1] / 10, drop=True)
+    panels = [
+        Panel(_draw_spread, results),
+        Panel(_draw_bounds, results, guessing),
+        Panel(_draw_growth, long_mean, last, slopes),
+    ]
     late = mean["UCB1"].sel(t=slice(rounds // 2, None))
     checks = [
         *(
@@ -95,25 +86,54 @@ def bandits(
             mean["Thompson"][-1],
             min(mean["EXP3"][-1], mean["UCB1"][-1]) / 2,
         ),
-        _logarithmic_growth(growth, long, np.asarray(means)),
+        between(
+            "slope of UCB1's mean pseudo-regret against ln n",
+            fitted_slope(np.log(last.rounds), last),
+            *slopes,
+        ),
     ]
-    return Evidence(figure, results | {"UCB1, long": long}, checks)
+    return Evidence(panels, results | {"UCB1, long": long}, checks)
 
 
-def _logarithmic_growth(ax: Axes, result: xr.Dataset, means: np.ndarray) -> Check:
-    """Draw UCB1's mean against ln n, and check its slope over the last tenfold of the horizons."""
-    mean, gaps = result.pseudo_regret.mean("seed"), means - means.min()
-    late = mean.where(mean.rounds >= mean.rounds[-1] / 10, drop=True)
-    logs = np.log(late.rounds / late.rounds[0])
-    least = rl.theory.lai_robbins(means, 2) / np.log(2)
-    most = (8 / gaps[gaps > 0]).sum()
+def _slope_limits(means: np.ndarray) -> tuple[float, float]:
+    """Return the slopes against ln n of Lai and Robbins's asymptote, and of UCB1's bound."""
+    gaps = means - means.min()
+    return float(rl.theory.lai_robbins(means, 2) / np.log(2)), (8 / gaps[gaps > 0]).sum()
+
+
+def _draw_spread(ax: Axes, results: Data) -> None:
+    for index, (name, result) in enumerate(results.items()):
+        low, high = result.pseudo_regret.quantile([0.1, 0.9], "seed")
+        ax.fill_between(result.t, low, high, color=f"C{index}", alpha=0.15, linewidth=0)
+        ax.plot(result.t, result.pseudo_regret.mean("seed"), color=f"C{index}", label=name)
+    ax.set(title="Mean, and the middle 80% of runs", xlabel="round t", ylabel="pseudo-regret")
+    ax.set(xlim=(0, int(result.t[-1])), ylim=(0, None))
+    ax.legend(loc="upper left")
+
+
+def _draw_bounds(ax: Axes, results: Data, guessing: float) -> None:
+    for index, (name, result) in enumerate(results.items()):
+        shown = result.isel(t=result.t > 1)
+        ax.loglog(shown.t, shown.pseudo_regret.mean("seed"), color=f"C{index}", label=name)
+        if shown.bound.notnull().any():
+            ax.loglog(shown.t, shown.bound, **THEORY | {"color": f"C{index}"})
+    ax.plot([], [], **THEORY, label="their bounds")
+    ax.loglog(shown.t, guessing * shown.t, ":", color="0.5", label="guessing")
+    ax.set(title="The means beside their bounds", xlabel="round t", ylabel="pseudo-regret")
+    ax.set_ylim(top=3 * ax.get_ylim()[1])
+    ax.legend(loc="upper left", ncols=2)
+
+
+def _draw_growth(
+    ax: Axes, mean: xr.DataArray, late: xr.DataArray, slopes: tuple[float, float]
+) -> None:
+    """Draw UCB1's mean against ln n, with the least and greatest slope over its `late` part."""
+    logs, (least, most) = np.log(late.rounds / late.rounds[0]), slopes
     ax.semilogx(mean.rounds, mean, "o-", color="C1", label="UCB1")
     ax.plot(late.rounds, late[0] + most * logs, **THEORY, label="its bound's slope")
     ax.plot(late.rounds, late[0] + least * logs, **DOTTED, label="Lai and Robbins's slope")
     ax.set(title="UCB1 grows as ln n", xlabel="horizon n", ylabel="pseudo-regret", ylim=(0, None))
     ax.legend(loc="upper left")
-    slope = fitted_slope(logs, late)
-    return between("slope of UCB1's mean pseudo-regret against ln n", slope, least, most)
 
 
 _MATRIX = ((0.5, 1, 0.25), (0, 0.5, 1), (0.75, 0, 0.5))
@@ -140,13 +160,8 @@ def self_play(*, matrix: ArrayLike = _MATRIX, beta: float = 0.5, rounds: int = 1
     }
     value, fitted = _value(entries), log_rounds(100, rounds, 40)
 
-    figure, (left, right) = canvas(2)
     checks = []
-    for index, (name, result) in enumerate(results.items()):
-        colour = f"C{index}"
-        left.loglog(result.t, result.gap, color=colour, linewidth=1, label=name)
-        left.loglog(result.t, result.gap_bound, **THEORY | {"color": colour, "label": "its bound"})
-        right.semilogx(result.t, result.row_weights[:, 0], color=colour, linewidth=1, label=name)
+    for name, result in results.items():
         regrets = (result.row_regret + result.column_regret) / result.t
         ends = result.lower_value - _ROUNDING, result.upper_value + _ROUNDING
         checks += [
@@ -159,13 +174,25 @@ def self_play(*, matrix: ArrayLike = _MATRIX, beta: float = 0.5, rounds: int = 1
         between("Hedge: log-log slope of the gap", hedge, -0.7, -0.4),
         at_most("optimistic Hedge: log-log slope of the gap", optimistic, -0.9),
     ]
-    left.set(title="The averages approach an equilibrium", ylabel="duality gap")
-    right.set(title="The row player's own weights", ylabel="weight of the first row")
-    left.legend(loc="lower left")
-    right.legend(loc="upper right")
-    for ax in (left, right):
-        ax.set_xlabel("round t")
-    return Evidence(figure, {name.replace(" ", "_"): r for name, r in results.items()}, checks)
+    panels = [Panel(_draw_gaps, results), Panel(_draw_own_weights, results)]
+    return Evidence(panels, {name.replace(" ", "_"): r for name, r in results.items()}, checks)
+
+
+def _draw_gaps(ax: Axes, results: Data) -> None:
+    for index, (name, result) in enumerate(results.items()):
+        ax.loglog(result.t, result.gap, color=f"C{index}", linewidth=1, label=name)
+        ax.loglog(
+            result.t, result.gap_bound, **THEORY | {"color": f"C{index}", "label": "its bound"}
+        )
+    ax.set(title="The averages approach an equilibrium", xlabel="round t", ylabel="duality gap")
+    ax.legend(loc="lower left")
+
+
+def _draw_own_weights(ax: Axes, results: Data) -> None:
+    for index, (name, result) in enumerate(results.items()):
+        ax.semilogx(result.t, result.row_weights[:, 0], color=f"C{index}", linewidth=1, label=name)
+    ax.set(title="The row player's own weights", xlabel="round t", ylabel="weight of the first row")
+    ax.legend(loc="upper right")
 
 
 def _value(matrix: np.ndarray) -> float:
@@ -215,30 +242,46 @@ def context_and_consequences(
         checkpoints="all",
     )[["excess_risk", "optimism"]]
 
-    figure, (left, middle, right) = canvas(3)
-    checks = [*_exp4(left, exp4), *_linucb(middle, linucb, delta), *_ucbvi(right, ucbvi, delta)]
-    return Evidence(figure, {"exp4": exp4, "linucb": linucb, "ucbvi": ucbvi}, checks)
+    window = max(1, rounds // _WINDOWS)
+    episodes = ucbvi.excess_risk.mean("seed").coarsen(t=window, boundary="trim").mean()
+    optimistic = (ucbvi.optimism.sel(exploration=1) >= 0).all("t").mean()
+
+    panels = [
+        Panel(_draw_exp4, exp4),
+        Panel(_draw_linucb, linucb, delta),
+        Panel(_draw_ucbvi, episodes),
+    ]
+    checks = [
+        *_exp4_checks(exp4),
+        *_linucb_checks(linucb, delta),
+        at_least("share of UCBVI's runs that are always optimistic", optimistic, 1 - delta),
+        at_most("UCBVI's regret, last episodes ÷ first", episodes[:, -1] / episodes[:, 0], 0.25),
+    ]
+    return Evidence(panels, {"exp4": exp4, "linucb": linucb, "ucbvi": ucbvi}, checks)
 
 
-def _exp4(ax: Axes, result: xr.Dataset) -> list[Check]:
+def _draw_exp4(ax: Axes, result: xr.Dataset) -> None:
     mean, blind = result.regret.mean("seed"), _MEANS.mean(0).min() - _MEANS.min(1).mean()
-    (contexts, arms), rounds = _MEANS.shape, result.t[-1]
-    claimed = np.sqrt(2 * rounds * arms * np.log(arms**contexts))
     ax.plot(result.t, mean, color="C0", label="EXP4")
     ax.plot(result.t, result.bound, label="its bound", **THEORY)
     ax.plot(result.t, blind * result.t, ":", color="0.4", label="the best single arm")
     ax.set(title="Three contexts, three arms", xlabel="round t", ylabel="mean regret")
     ax.set(xlim=(0, int(result.t[-1])), ylim=(0, 1.6 * float(result.bound[-1])))
     ax.legend(loc="lower right")
+
+
+def _exp4_checks(result: xr.Dataset) -> list[Check]:
+    (contexts, arms), rounds = _MEANS.shape, result.t[-1]
+    claimed = np.sqrt(2 * rounds * arms * np.log(arms**contexts))
     return [
-        at_most("EXP4's mean regret", mean[-1], claimed),
+        at_most("EXP4's mean regret", result.regret.mean("seed")[-1], claimed),
         close(
             "EXP4's own bound, against √(2nK ln N)", result.bound[-1], claimed, relative=ROUNDING
         ),
     ]
 
 
-def _linucb(ax: Axes, result: xr.Dataset, delta: float) -> list[Check]:
+def _draw_linucb(ax: Axes, result: xr.Dataset, delta: float) -> None:
     runs = result.pseudo_regret.where(result.pseudo_regret > 0)
     ax.loglog(result.t, runs.T, color="C0", linewidth=0.5, alpha=0.25)
     ax.loglog(result.t, result.pseudo_regret.mean("seed"), color="C0", label="LinUCB")
@@ -246,6 +289,9 @@ def _linucb(ax: Axes, result: xr.Dataset, delta: float) -> list[Check]:
     ax.set(title="Losses linear in three features", xlabel="round t", ylabel="pseudo-regret")
     ax.set_ylim(bottom=0.3)
     ax.legend(loc="upper left")
+
+
+def _linucb_checks(result: xr.Dataset, delta: float) -> list[Check]:
     t, dimension, norm = result.t, len(_THETA), np.linalg.norm(_THETA)
     volume = dimension * np.log1p(t / dimension)
     radius = _NOISE * np.sqrt(volume - 2 * np.log(delta)) + norm
@@ -261,16 +307,9 @@ def _linucb(ax: Axes, result: xr.Dataset, delta: float) -> list[Check]:
     ]
 
 
-def _ucbvi(ax: Axes, result: xr.Dataset, delta: float) -> list[Check]:
-    window = max(1, result.sizes["t"] // _WINDOWS)
-    regret = result.excess_risk.mean("seed").coarsen(t=window, boundary="trim").mean()
+def _draw_ucbvi(ax: Axes, regret: xr.DataArray) -> None:
     for curve in regret:
         ax.plot(curve.t, curve, marker=".", label=f"UCBVI, bonus × {float(curve.exploration):g}")
     ax.set(title="A chain of three states", xlabel="episode", ylabel="mean regret in an episode")
-    ax.set(xlim=(0, int(result.t[-1])), ylim=(0, None))
+    ax.set(xlim=(0, None), ylim=(0, None))
     ax.legend(loc="upper right")
-    optimistic = (result.optimism.sel(exploration=1) >= 0).all("t").mean()
-    return [
-        at_least("share of UCBVI's runs that are always optimistic", optimistic, 1 - delta),
-        at_most("UCBVI's regret, last episodes ÷ first", regret[:, -1] / regret[:, 0], 0.25),
-    ]

@@ -13,8 +13,8 @@ from regretlab.figures._checks import Check, at_least, at_most, between, close, 
 from regretlab.figures._framework import (
     THEORY,
     Evidence,
+    Panel,
     Seeds,
-    canvas,
     even_rounds,
     fitted_slope,
     log_rounds,
@@ -24,6 +24,7 @@ from regretlab.figures._framework import (
 from regretlab.plot._scales import label_short_log
 
 _VANISHED = 1e-5
+_PLAYS = {"action": "predict the weighted mean", "dot": "draw one expert"}
 
 
 @reproduces(
@@ -46,19 +47,16 @@ def mixture_beats_best(
     """
     seen = np.append(0, even_rounds(outcomes, 40)[1:])
     checked = seen[len(seen) // 8]
-    figure, axes = canvas(len(pools))
+    panels = []
     data: dict[str, xr.Dataset] = {}
     checks: list[Check] = []
-    for ax, pool in zip(axes, pools, strict=True):
+    for pool in pools:
         runs = _hedge_on_constants(beta, mean, pool, seen, seeds)
         sums = theory.constant_experts_excess(pool, mean, beta, seen)
         exact = xr.Dataset({"action": ("t", sums.action), "dot": ("t", sums.dot)}, {"t": seen})
         measured = _excesses(runs.assign_coords(t=seen))
-        labels = {"action": "predict the weighted mean", "dot": "draw one expert"}
         name = f"experts {pool[0]:g} and {pool[1]:g}"
-        for index, (kind, excess) in enumerate(measured.items()):
-            ax.plot(seen, excess.mean("seed"), "o", color=f"C{index}", label=labels[kind])
-            ax.plot(seen, exact[kind], **THEORY, label="exact" if index else None)
+        for kind, excess in measured.items():
             what = f"{name}: {kind} excess after {checked} outcomes"
             checks.append(mean_matches(what, excess.sel(t=checked), exact[kind].sel(t=checked)))
         across = (pool[0] - mean) * (pool[1] - mean) < 0
@@ -67,12 +65,21 @@ def mixture_beats_best(
         checks.append((at_most if across else at_least)(what, signed, 0))
         what = f"{name}: size of the exact action excess after {outcomes}"
         checks.append(at_most(what, abs(exact["action"][-1]), _VANISHED))
-        ax.axhline(0, color="0.5", linewidth=0.8)
-        ax.set(xlabel="outcomes seen", ylabel="risk − the best expert's risk")
-        ax.set_title(f"{name.capitalize()}: {'either side' if across else 'one side'} of {mean:g}")
-        ax.legend(loc="upper right")
+        title = f"{name.capitalize()}: {'either side' if across else 'one side'} of {mean:g}"
+        panels.append(Panel(_draw_signed_excess, measured, exact, title))
         data |= {f"runs, {name}": runs, f"exact, {name}": exact}
-    return Evidence(figure, data, checks)
+    return Evidence(panels, data, checks)
+
+
+def _draw_signed_excess(
+    ax: Axes, measured: dict[str, xr.DataArray], exact: xr.Dataset, title: str
+) -> None:
+    for index, (kind, excess) in enumerate(measured.items()):
+        ax.plot(exact.t, excess.mean("seed"), "o", color=f"C{index}", label=_PLAYS[kind])
+        ax.plot(exact.t, exact[kind], **THEORY, label="exact" if index else None)
+    ax.axhline(0, color="0.5", linewidth=0.8)
+    ax.set(xlabel="outcomes seen", ylabel="risk − the best expert's risk", title=title)
+    ax.legend(loc="upper right")
 
 
 def _hedge_on_constants(
@@ -136,17 +143,11 @@ def fitted_models(
     # A model's mean log odds fall by β times its extra risk, which tends to what it leaves out.
     rates = beta * np.cumsum(np.square(coefficients)[::-1])[::-1][1 : true + 1]
 
-    figure, (left, middle, right) = canvas(3)
-    _draw_risks(left, mixture, models, formula, true)
-    _draw_small_models(middle, odds, rates)
-    for j in range(true + 1, largest + 1):
-        right.plot(runs.t, odds[:, j], color=f"C{j % 6}", label=f"{j + 1} covariates")
-        line = -beta * sigma**2 * (j - true) * np.log(seen / seen[-1]) + odds[-1, j]
-        right.plot(runs.t, line, **THEORY, label="slope −βσ²(j − j*)" if j == largest else None)
-    right.set(xscale="log", xlabel="round t", ylabel=f"mean log odds against {true + 1} covariates")
-    right.set_title("Too large: a power of t")
-    right.legend(loc="lower left")
-
+    panels = [
+        Panel(_draw_risks, mixture, models, formula, true),
+        Panel(_draw_small_models, odds, rates),
+        Panel(_draw_large_models, odds, true, seen, beta * sigma**2),
+    ]
     late, later = even[even >= rounds / 5], even[even >= rounds / 2]
     ratio = mixture.sel(t=later).mean() / models.sel(t=later).mean("t")
     slope = log_slope(late, mixture.sel(t=late))
@@ -168,7 +169,7 @@ def fitted_models(
         slopes = [fitted_slope(late, odds.sel(t=late)[:, j]) for j in range(true)]
         what = "slope against t of the log odds of each model that is too small"
         checks.append(close(what, slopes, -rates, relative=0.05))
-    return Evidence(figure, {"runs": runs, "exact": formula.to_dataset(name="excess")}, checks)
+    return Evidence(panels, {"runs": runs, "exact": formula.to_dataset(name="excess")}, checks)
 
 
 def _draw_small_models(ax: Axes, odds: xr.DataArray, rates: np.ndarray) -> None:
@@ -182,6 +183,21 @@ def _draw_small_models(ax: Axes, odds: xr.DataArray, rates: np.ndarray) -> None:
         ax.legend(loc="lower left")
 
 
+def _draw_large_models(
+    ax: Axes, odds: xr.DataArray, true: int, seen: xr.DataArray, rate: float
+) -> None:
+    """Draw their log odds, which fall against ln t at `rate` for each needless covariate."""
+    larger = range(true + 1, odds.sizes["expert"])
+    for j in larger:
+        ax.plot(odds.t, odds[:, j], color=f"C{j % 6}", label=f"{j + 1} covariates")
+        line = -rate * (j - true) * np.log(seen / seen[-1]) + odds[-1, j]
+        ax.plot(odds.t, line, **THEORY, label="slope −βσ²(j − j*)" if j == larger[-1] else None)
+    ax.set(xscale="log", xlabel="round t", ylabel=f"mean log odds against {true + 1} covariates")
+    ax.set_title("Too large: a power of t")
+    if larger:
+        ax.legend(loc="lower left")
+
+
 def _draw_risks(
     ax: Axes, mixture: xr.DataArray, models: xr.DataArray, formula: xr.DataArray, true: int
 ) -> None:
@@ -189,7 +205,7 @@ def _draw_risks(
         label = f"{j + 1} covariate{'s' * bool(j)}{' (true)' * int(j == true)}"
         ax.plot(models.t, models[:, j], color=f"C{j % 6}", linewidth=1.6, label=label)
     ax.plot(formula.t, formula, "--", color=THEORY["color"], linewidth=0.7)[0].set_label("exact")
-    ax.plot(mixture.t, mixture, color="black", linewidth=2.4, label="mixture")
+    ax.plot(mixture.t, mixture, color=THEORY["color"], linewidth=2.4, label="mixture")
     ax.set(xscale="log", yscale="log", xlabel="round t", ylabel="risk − σ²")
     ax.set_title("The mixture keeps up")
     ax.legend(loc="lower left")
@@ -228,7 +244,7 @@ def continuum(
         (f"{fine:,} experts, β = {scale:g}/√t", fine, rl.Decay(scale)),
         (f"{coarse:,} experts, β = {beta:g}", coarse, beta),
     ]
-    figure, (left, right) = canvas(2)
+    lines = []
     data: dict[str, xr.Dataset] = {}
     checks: list[Check] = []
     for index, (name, grid, rate) in enumerate(cases):
@@ -237,26 +253,38 @@ def continuum(
         runs = runs.assign(_excesses(runs))
         # Once the gap returns, rare runs carry the mean, so the coarse grid is checked before that.
         at = len(early) // 2 if index == 2 else -1
-        for ax, kind in ((left, "action"), (right, "dot")):
-            ax.plot(exact.seen, exact[kind], color=f"C{index}", label=name)
-            ax.plot(early, runs[kind].mean("seed"), "o", color=f"C{index}")
+        for kind in _PLAYS:
             what = f"{name}: simulated {kind} excess after {early[at]:,} outcomes"
             checks.append(mean_matches(what, runs[kind][:, at], exact[kind].sel(seen=early[at])))
         if index < 2:
             checks += _power_laws(name, exact.sel(seen=window), shrinking=index == 1)
-            right.plot(exact.seen, (_VARIANCE + 1 / (2 * exact.beta)) / exact.seen, **THEORY)
         else:
             what = f"{name}: exact action excess after {outcomes // 10:,} outcomes"
             checks.append(at_most(what, exact["action"].sel(seen=outcomes // 10), 1e-8))
         data |= {f"exact, {name}": exact, f"runs, {name}": runs}
-    left.plot(seen, _VARIANCE / seen, **THEORY, label="σ²/t")
-    right.plot([], [], **THEORY, label="σ²/t + 1/(2βt)")
-    for ax, title in ((left, "Predict the weighted mean"), (right, "Draw one expert")):
-        ax.set(xscale="log", yscale="log", xlabel="outcomes seen, t", ylabel="excess risk")
-        ax.set_ylim(_VARIANCE / outcomes / 10, 0.1)
-        ax.legend(loc="lower left", title="lines exact, points simulated", alignment="left")
-        ax.set_title(title)
-    return Evidence(figure, data, checks)
+        lines.append((name, exact, runs))
+    return Evidence([Panel(_draw_grids, lines, kind) for kind in _PLAYS], data, checks)
+
+
+def _draw_grids(ax: Axes, lines: list[tuple[str, xr.Dataset, xr.Dataset]], kind: str) -> None:
+    """Draw each case's exact curve and its runs. They coincide in places, so each is thinner."""
+    looks = [(7, 0.4, "o", 9), (3, 1, "s", 6), (1.4, 1, "^", 3.5)]
+    for index, (name, exact, runs) in enumerate(lines):
+        colour, (width, alpha, marker, size) = f"C{index}", looks[index]
+        ax.plot(exact.seen, exact[kind], color=colour, linewidth=width, alpha=alpha, label=name)
+        means = runs[kind].mean("seed")
+        ax.plot(
+            runs.t - 1, means, marker, color=colour, markersize=size, fillstyle="none", zorder=3
+        )
+    for _, exact, _ in lines[: 2 if kind == "dot" else 1]:
+        spread = 1 / (2 * exact.beta) if kind == "dot" else 0
+        (limit,) = ax.plot(exact.seen, (_VARIANCE + spread) / exact.seen, **THEORY)
+        limit.set_linewidth(0.9)
+    limit.set_label("σ²/t + 1/(2βt)" if kind == "dot" else "σ²/t")
+    ax.set(xscale="log", yscale="log", xlabel="outcomes seen, t", ylabel="excess risk")
+    ax.set(ylim=(_VARIANCE / float(exact.seen[-1]) / 10, 0.1), title=_PLAYS[kind].capitalize())
+    title = "lines exact, points simulated"
+    ax.legend(loc="lower left", title=title, title_fontsize="small", alignment="left")
 
 
 def _exact_on_grid(grid: int, rate: float | rl.Decay, seen: np.ndarray) -> xr.Dataset:
@@ -302,9 +330,7 @@ def uniform_convergence(
     data["radius"] = ("experts", "t"), theory.uniform_radius(t, np.c_[list(experts)], delta)
     data["exact_mean"] = "experts", [_exact_mean_gap(q, rounds) for q in experts]
 
-    figure, (left, right) = canvas(2)
-    _draw_radii(left, data, delta)
-    _draw_final_gaps(right, data.isel(t=-1))
+    panels = [Panel(_draw_radii, data, delta), Panel(_draw_final_gaps, data.isel(t=-1))]
     outside = (data.gap > data.radius).mean("seed")
     slopes = [log_slope(t, mean) for mean in data.gap.mean("seed")]
     checks = [
@@ -312,7 +338,7 @@ def uniform_convergence(
         mean_matches(f"mean largest gap at t = {rounds:,}", data.gap.isel(t=-1), data.exact_mean),
         close("log-log slope of the mean largest gap", slopes, -0.5, relative=0.1),
     ]
-    return Evidence(figure, {"gaps": data}, checks)
+    return Evidence(panels, {"gaps": data}, checks)
 
 
 def _largest_gap(experts: int, t: np.ndarray, seeds: Seeds) -> xr.DataArray:

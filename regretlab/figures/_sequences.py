@@ -13,7 +13,7 @@ from scipy.stats import binom
 import regretlab as rl
 from regretlab import theory
 from regretlab.figures._checks import Check, at_least, at_most, close, mean_matches
-from regretlab.figures._framework import THEORY, Evidence, Seeds, canvas, log_rounds, reproduces
+from regretlab.figures._framework import THEORY, Evidence, Panel, Seeds, log_rounds, reproduces
 
 _EQUAL = "equal weights (α = 1)"
 _SHARES = {"Hedge (α = 0)": 0.0, "fixed share, α = 0.05": 0.05, _EQUAL: 1.0}
@@ -62,10 +62,11 @@ def counting_sequences(
     regret = regret.swap_dims(alpha="learner")
     minimax = float(theory.unrestricted_minimax(free_rounds, free_experts))
 
-    figure, (left, right) = canvas(2)
-    _draw_counts(left, counts, f"{experts} experts, at most {switches} switches")
-    _draw_regret(right, regret, minimax)
-    right.set_title(f"One random winner a round, of {free_experts} experts; n = {free_rounds:,}")
+    winners = f"One random winner a round, of {free_experts} experts; n = {free_rounds:,}"
+    panels = [
+        Panel(_draw_counts, counts, f"{experts} experts, at most {switches} switches"),
+        Panel(_draw_regret, regret, minimax, winners),
+    ]
     free = regret.isel(budget=-1)
     others = free.drop_sel(learner=_EQUAL)
     checks = [
@@ -81,7 +82,7 @@ def counting_sequences(
         close("mean regret of the other learners", others.mean("seed"), minimax, relative=0.03),
         mean_matches("the same, to four standard errors", others, minimax),
     ]
-    return Evidence(figure, {"counts": counts, "regret": regret.to_dataset()}, checks)
+    return Evidence(panels, {"counts": counts, "regret": regret.to_dataset()}, checks)
 
 
 def _counts(experts: int, switches: int, n: np.ndarray) -> xr.Dataset:
@@ -104,13 +105,13 @@ def _draw_counts(ax: Axes, counts: xr.Dataset, title: str) -> None:
     ax.legend()
 
 
-def _draw_regret(ax: Axes, regret: xr.DataArray, minimax: float) -> None:
+def _draw_regret(ax: Axes, regret: xr.DataArray, minimax: float, title: str) -> None:
     for name, marker, size in zip(regret.learner.values, "osx", (9, 5, 4), strict=True):
         mean = regret.sel(learner=name).mean("seed")
         ax.plot(mean.budget, mean, marker, markersize=size, fillstyle="none", label=name)
     ax.axhline(minimax, **THEORY, label="n(1 − 1/q)")
     ax.set(xlabel="switches that the comparator may make", ylabel="mean tracking regret")
-    ax.set_ylim(0, 1.08 * minimax)
+    ax.set(ylim=(0, 1.08 * minimax), title=title)
     ax.legend(loc="lower right")
 
 
@@ -136,14 +137,10 @@ def prior_switches(
     The chance of a switch is read off the learner, and the oracle counts each sequence's switches.
     """
     draws = xr.concat([_draws(q, rounds, alpha, seeds) for q in experts], "experts")
-    figure, axes = canvas(len(experts))
-    checks = []
-    for ax, q in zip(axes, experts, strict=True):
-        _draw_prior(ax, draws.sel(experts=q), rounds, alpha)
-        checks += _prior_checks(draws.sel(experts=q), rounds, alpha)
-    axes[0].set_ylabel("probability")
-    axes[0].legend()
-    return Evidence(figure, {"draws": draws}, checks)
+    each = [draws.sel(experts=q) for q in experts]
+    panels = [Panel(_draw_prior, one, rounds, alpha) for one in each]
+    checks = [check for one in each for check in _prior_checks(one, rounds, alpha)]
+    return Evidence(panels, {"draws": draws}, checks)
 
 
 def _switch_chance(experts: int, alpha: float) -> float:
@@ -190,6 +187,8 @@ def _draw_prior(ax: Axes, draws: xr.Dataset, rounds: int, alpha: float) -> None:
     ax.plot(k, draws.exact, **THEORY, marker="o", label="Binomial(n−1, α(q−1)/q)")
     ax.plot(k, quoted, color="C1", linewidth=1.2, label="Binomial(n−1, α): too many")
     ax.set(xlabel="switches", xlim=(-0.7, binom.isf(1e-4, rounds - 1, alpha) + 0.7))
+    ax.set(ylabel="probability", ylim=(0, 1.45 * float(draws.frequency.max())))
+    ax.legend(loc="upper right")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set_title(
         f"q = {int(draws.experts)}, n = {rounds:,}, α = {alpha:g}: "

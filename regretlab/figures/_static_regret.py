@@ -25,12 +25,11 @@ from regretlab.figures._framework import (
     DOTTED,
     THEORY,
     Evidence,
+    Panel,
     Seeds,
-    canvas,
     log_rounds,
     reproduces,
 )
-from regretlab.plot._style import new_figure
 
 
 @reproduces(
@@ -63,16 +62,17 @@ def hedge_bound(
     exact = theory.seesaw_regret(rounds, experts, final.beta_used, final.run)
     coin_regret = float(theory.fair_coin_regret(rounds, experts))
 
-    figure, (left, right) = canvas(2)
-    _draw_rates(left, final, coins, coin_regret)
-    _draw_seesaw(right, seesaws.isel(beta=np.abs(np.log(multiples)).argmin()))
+    panels = [
+        Panel(_draw_rates, final, coins, coin_regret),
+        Panel(_draw_seesaw, seesaws.isel(beta=np.abs(np.log(multiples)).argmin())),
+    ]
     checks = [
         close("seesaw regret, against its closed form", final.regret, exact, relative=1e-4),
         between("seesaw regret ÷ bound", final.regret / final.bound, 0.97, 1),
         under_bound("regret on fair coins, in every run", coins.regret.max("seed"), coins.bound),
         mean_matches("mean regret on fair coins", coins.regret, coin_regret),
     ]
-    return Evidence(figure, {"seesaw": seesaws, "fair_coins": coins}, checks)
+    return Evidence(panels, {"seesaw": seesaws, "fair_coins": coins}, checks)
 
 
 def _seesaw(rounds: int, experts: int, beta: float) -> xr.Dataset:
@@ -104,7 +104,7 @@ def _draw_seesaw(ax: Axes, seesaw: xr.Dataset) -> None:
     rounds, run = seesaw.sizes["t"], int(seesaw.run)
     ax.plot(seesaw.t, seesaw.bound, **THEORY, label="bound")
     ax.plot(seesaw.t, seesaw.regret, color="C1", linewidth=0.8, label="Hedge")
-    ax.axvspan(rounds - run, rounds, color="0.92", zorder=0, label="one expert wins every round")
+    ax.axvspan(rounds - run, rounds, color="#80808026", lw=0, label="one expert wins every round")
     ax.set(xlabel="round t", ylabel="regret", xlim=(0, rounds), ylim=(0, None))
     ax.set_title(f"The seesaw at β = {float(seesaw.beta_used):.2g}")
     ax.legend(loc="upper left")
@@ -156,10 +156,8 @@ def near_duplicates(
     )
     data["corners"] = corners
 
-    figure, (left, right) = new_figure(1, 2, (10, 4), width_ratios=[2, 3])
-    _draw_class(left, table)
-    _draw_complexity(right, data, rounds)
-    return Evidence(figure, {"complexity": data}, _complexity_checks(data, rounds, distance))
+    panels = [Panel(_draw_class, table), Panel(_draw_complexity, data, rounds)]
+    return Evidence(panels, {"complexity": data}, _complexity_checks(data, rounds, distance))
 
 
 def _copies(experts: int, distance: float) -> np.ndarray:
@@ -233,7 +231,7 @@ def _draw_complexity(ax: Axes, data: xr.Dataset, rounds: int) -> None:
     ax.plot(q, data.rademacher, "o-", color="C0", label="near-copies: the exact complexity")
     ax.plot(q, mean, "^", color="C2", label="near-copies: Hedge's mean regret on fair labels")
     ax.set(xscale="log", xlabel="experts q", ylabel=f"regret after {rounds} rounds")
-    ax.set_ylim(0, 1.15 * float(data.counting_bound.max()))
+    ax.set_ylim(0, 1.4 * float(data.counting_bound.max()))
     ax.set_xticks(q, [f"{value:,}" for value in q])
     ax.minorticks_off()
     ax.set_title("The count grows, and the complexity does not")
@@ -276,23 +274,10 @@ def log_loss(
     ones = np.round(lead / (if_zero[0] - if_one[0]))[..., None]
     posterior = scipy.special.softmax(ones * if_one + (shown[:, None] - ones) * if_zero, axis=-1)
 
-    figure, (left, right) = canvas(2)
-    left.plot(runs.t, runs.regret[:_RUNS_SHOWN].T, color="C0", linewidth=0.5, alpha=0.3)
-    left.plot(runs.t, runs.regret.mean("seed"), color="C0", linewidth=2.4, label="mean")
-    label = f"greatest of {runs.sizes['seed']:,} runs"
-    left.plot(runs.t, runs.regret.max("seed"), color="C1", label=label)
-    left.axhline(np.log(experts), **THEORY, label="ln q")
-    left.set(xscale="log", xlabel="rounds n", ylabel="regret", title=f"{experts} constant experts")
-    left.legend(loc="lower right")
-    for order, index in enumerate(np.linspace(0, len(shown) * 0.7, _POSTERIORS_SHOWN).astype(int)):
-        label = f"weights after {shown[index]:,}"
-        right.plot(advice, following.weights[0, index], "o", color=f"C{order}", label=label)
-        (line,) = right.plot(advice, posterior[0, index], **THEORY, zorder=1)
-    line.set_label("Bayes's rule")
-    right.set(xlabel="the expert's probability of 1", ylabel="weight")
-    right.set_title(f"One run, with true probability {mean:g}")
-    right.legend(loc="upper right")
-
+    panels = [
+        Panel(_draw_log_regret, runs.regret, experts),
+        Panel(_draw_posteriors, advice, following.weights[0], posterior[0], mean),
+    ]
     best = np.log(experts * posterior.max(-1))
     differences = {
         "weights and the posterior": following.weights - posterior,
@@ -301,4 +286,29 @@ def log_loss(
     }
     checks = [under_bound("regret at every n, on every run", runs.regret, np.log(experts))]
     checks += [at_most(f"gap between {what}", abs(d), 1e-9) for what, d in differences.items()]
-    return Evidence(figure, {"runs": runs}, checks)
+    return Evidence(panels, {"runs": runs}, checks)
+
+
+def _draw_log_regret(ax: Axes, regret: xr.DataArray, experts: int) -> None:
+    ax.plot(regret.t, regret[:_RUNS_SHOWN].T, color="C0", linewidth=0.5, alpha=0.3)
+    ax.plot(regret.t, regret.mean("seed"), color="C0", linewidth=2.4, label="mean")
+    label = f"greatest of {regret.sizes['seed']:,} runs"
+    ax.plot(regret.t, regret.max("seed"), color="C1", label=label)
+    ax.axhline(np.log(experts), **THEORY, label="ln q")
+    ax.set(xscale="log", xlabel="rounds n", ylabel="regret", title=f"{experts} constant experts")
+    ax.legend(loc="lower right")
+
+
+def _draw_posteriors(
+    ax: Axes, advice: np.ndarray, weights: xr.DataArray, posterior: np.ndarray, mean: float
+) -> None:
+    """Draw one run's weights and posterior, which are both [rounds, experts]."""
+    shown = np.linspace(0, len(weights) * 0.7, _POSTERIORS_SHOWN).astype(int)
+    for order, index in enumerate(shown):
+        label = f"weights after {int(weights.t[index]) - 1:,}"
+        ax.plot(advice, weights[index], "o", color=f"C{order}", label=label)
+        (line,) = ax.plot(advice, posterior[index], **THEORY, zorder=1)
+    line.set_label("Bayes's rule")
+    ax.set(xlabel="the expert's probability of 1", ylabel="weight")
+    ax.set_title(f"One run, with true probability {mean:g}")
+    ax.legend(loc="upper right")

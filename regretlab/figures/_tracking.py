@@ -21,8 +21,8 @@ from regretlab.figures._framework import (
     DOTTED,
     THEORY,
     Evidence,
+    Panel,
     Seeds,
-    canvas,
     even_rounds,
     log_slope,
     reproduces,
@@ -65,14 +65,14 @@ def tracking(
     )
     listed = _enumerated(int(finals[_SHARE].seed[0]))
 
-    figure, axes = canvas(3)
-    _draw_horizons(axes[0], finals)
-    axes[0].set_title(f"{experts} experts, {switches} switches")
-    _draw_leader(axes[1], runs)
-    _draw_enumerated(axes[2], listed)
+    panels = [
+        Panel(_draw_horizons, finals, f"{experts} experts, {switches} switches"),
+        Panel(_draw_leader, runs),
+        Panel(_draw_enumerated, listed),
+    ]
     data = {name: finals[name].to_dataset() for name in learners}
     data |= {f"{name}, weights": run.to_dataset() for name, run in runs.children.items()}
-    return Evidence(figure, data | {"enumerated": listed}, _tracking_checks(finals, middle, listed))
+    return Evidence(panels, data | {"enumerated": listed}, _tracking_checks(finals, middle, listed))
 
 
 def _enumerated(seed: int) -> xr.Dataset:
@@ -116,7 +116,7 @@ def _tracking_checks(finals: xr.DataTree, middle: int, listed: xr.Dataset) -> li
     ]
 
 
-def _draw_horizons(ax: Axes, finals: xr.DataTree) -> None:
+def _draw_horizons(ax: Axes, finals: xr.DataTree, title: str) -> None:
     n = finals[_SHARE].rounds.values
     looks = {_HEDGE: ("C1", "s-", 5), _SHARE: ("C0", "o-", 7), _SEQUENCES: ("C4", "^", 4)}
     for name, (colour, marks, size) in looks.items():
@@ -128,6 +128,7 @@ def _draw_horizons(ax: Axes, finals: xr.DataTree) -> None:
     ax.set_xticks(n, [f"{value:,}" for value in n])
     ax.set_xticks([], minor=True)
     ax.set_ylim(top=3 * ax.get_ylim()[1])
+    ax.set_title(title)
     ax.legend(loc="upper left")
 
 
@@ -196,15 +197,13 @@ def choosing_alpha(
     final["least_weight"] = runs.weights.min(["seed", "t", "expert"])
     stray = _stray_weight(iid_seeds)
 
-    figure, (left, right) = canvas(2)
-    _draw_shares(left, final, tuned)
-    left.set_title(f"{experts} experts, {switches} switches, {rounds:,} rounds")
-    _draw_stray(right, stray)
+    title = f"{experts} experts, {switches} switches, {rounds:,} rounds"
+    panels = [Panel(_draw_shares, final, tuned, title), Panel(_draw_stray, stray)]
     small = stray.sel(alpha=slice(None, _SMALL_ALPHA))
     what = f"worse expert's mean weight ÷ α, for α up to {_SMALL_ALPHA:g}"
     price = close(what, small.weight / small.alpha, small.predicted / small.alpha, relative=0.08)
     return Evidence(
-        figure, {"switching": final, "iid": stray}, [*_share_checks(final, tuned), price]
+        panels, {"switching": final, "iid": stray}, [*_share_checks(final, tuned), price]
     )
 
 
@@ -239,7 +238,7 @@ def _share_checks(final: xr.Dataset, tuned: float) -> list[Check]:
     ]
 
 
-def _draw_shares(ax: Axes, final: xr.Dataset, tuned: float) -> None:
+def _draw_shares(ax: Axes, final: xr.Dataset, tuned: float, title: str) -> None:
     regret, attrs, beta = final.tracking_regret, final.attrs, float(final.beta_used)
     alphas = np.geomspace(float(final.alpha[0]), float(final.alpha[-1]), 200)
     cost = theory.share_complexity(attrs["rounds"], attrs["experts"], int(final.budget), alphas)
@@ -248,7 +247,7 @@ def _draw_shares(ax: Axes, final: xr.Dataset, tuned: float) -> None:
     span = regret.min("seed"), regret.max("seed")
     ax.fill_between(final.alpha, *span, color="C0", alpha=0.2, linewidth=0, label="all runs")
     ax.axvline(tuned, color="0.6", linewidth=1, zorder=0, label=f"tuned α = {tuned:.2g}")
-    ax.set(xscale="log", yscale="log", xlabel="share α", ylabel="tracking regret")
+    ax.set(xscale="log", yscale="log", xlabel="share α", ylabel="tracking regret", title=title)
     label_short_log(ax.yaxis, *ax.get_ylim())
     ax.legend(loc="upper left")
 

@@ -14,13 +14,12 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
-from regretlab.plot._style import GREY, OWN_FIGURES, wrapped
+from regretlab.plot._style import GREY, OWN_FIGURES, size_of, wrapped
 
 Entries = Sequence[tuple[Artist, str]]
 
 _MOST_INSIDE = 8
 _DROP = 0.5  # inches under the axes, to clear the x label
-_SIZES = (8.5, 7.5, 6.5, 5.5)  # of the text, in points
 _MOST_BAND, _MOST_BELOW = 0.4, 0.25  # shares of the height of a caller's Axes
 _LETTER = 0.56  # a usual width, as a share of the size
 _HANDLE_LETTERS, _FEWEST_LETTERS = 9, 10
@@ -48,7 +47,7 @@ def add_legend(ax: Axes, title: str | None = None, entries: Entries | None = Non
         return
     ax.autoscale_view()
     if len(entries) <= _MOST_INSIDE:
-        size = _SIZES[0] if _is_alone(ax) else _SIZES[1]
+        size = _sizes()[0 if _is_alone(ax) else 1]
         box = _made(ax.legend, entries, title, size, loc="best").get_window_extent()
         if box.width < ax.bbox.width and box.height < ax.bbox.height and not _covers(ax, box):
             return
@@ -83,6 +82,11 @@ def add_figure_legend(figure: Figure, title: str | None, entries: Entries) -> No
     _grow(figure, _fitted(make, entries, title, figure.bbox.shrunk(0.96, 1)))
 
 
+def _sizes() -> list[float]:
+    """Return the size of a legend's text in points, and smaller ones for where room is short."""
+    return [size_of("legend.fontsize") * (1 - step / 8.5) for step in range(4)]
+
+
 def _is_alone(ax: Axes) -> bool:
     """Whether the figure is ours, and holds no other plot."""
     figure = ax.figure.figure
@@ -105,7 +109,7 @@ def _covers(ax: Axes, box: Any) -> bool:
 def _add_above_the_data(ax: Axes, title: str | None, entries: Entries) -> None:
     """The y axis is lengthened to clear it."""
     make = partial(ax.legend, loc="upper left", borderaxespad=0.2)
-    for size in _SIZES[1:]:
+    for size in _sizes()[1:]:
         legend = _fitted(make, entries, title, ax.bbox.shrunk(0.98, 1), size)
         if (band := legend.get_window_extent().height / ax.bbox.height + 0.02) <= _MOST_BAND:
             break
@@ -121,9 +125,10 @@ def _fitted(
     entries: Entries,
     title: str | None,
     room: Any,
-    size: float = _SIZES[0],
+    size: float | None = None,
 ) -> Legend:
     """In as few rows as the width of `room` allows. Text that is wider still is wrapped."""
+    size = size or _sizes()[0]
     letters = int(room.width / entries[0][0].figure.dpi * 72 / (size * _LETTER))
     longest = max(len(text) for _, text in entries)
     columns = max(1, letters // (longest + _HANDLE_LETTERS))

@@ -33,6 +33,13 @@ def sound(name):
     return getattr(rl.figures, name)()
 
 
+def assert_each_panel_stands_alone(made):
+    assert len(made.figure.axes) == len(made.panels)
+    for ax in made.figure.axes:
+        assert all([ax.get_xlabel(), ax.get_ylabel(), ax.get_title("left"), ax.has_data()])
+        assert ax.get_legend() or len(ax.lines) < 2
+
+
 def failures(name, **parameters):
     made = getattr(rl.figures, name)(**parameters)
     return "\n".join(check.what for check in made.checks if not check.passed)
@@ -51,7 +58,7 @@ def test_a_figure_passes_its_checks(name):
     assert made.checks
     assert made.passed, made
     assert all(isinstance(data, xr.Dataset) for data in made.data.values())
-    assert all(ax.get_xlabel() and ax.has_data() for ax in made.figure.axes)
+    assert_each_panel_stands_alone(made)
 
 
 def test_the_exact_values_are_the_known_ones():
@@ -188,6 +195,9 @@ BREAKAGES = {
 
 
 def check_numbers(name, figure):
+    if name == "continuum":  # its curves coincide, so each must be thinner than those beneath it
+        curves = [line for line in figure.figure.axes[0].lines if line.get_linestyle() != "None"]
+        assert (np.diff([line.get_linewidth() for line in curves]) < 0).all()
     """Values worked out elsewhere for the default parameters."""
     if name == "mixture_beats_best":
         exact = [figure.data[f"exact, experts 0.4 and {other}"].sel(t=50) for other in (0.8, 0.1)]
@@ -204,6 +214,7 @@ def check_numbers(name, figure):
 def test_a_figure_passes_until_its_learner_is_broken(name, monkeypatch):
     figure = getattr(rl.figures, name)()
     assert figure.passed, figure
+    assert_each_panel_stands_alone(figure)
     check_numbers(name, figure)
     learner, breakage = BREAKAGES[name]
     monkeypatch.setattr(rl, learner, breakage(getattr(rl, learner)))

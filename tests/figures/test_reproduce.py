@@ -1,16 +1,21 @@
 import base64
+import html
 import inspect
+import pickle
 import re
 import warnings
 from pathlib import Path
 
+import matplotlib as mpl
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 import regretlab as rl
 from regretlab._cli.commands import main
 from regretlab.figures import _checks as checks
-from regretlab.figures._framework import Evidence, canvas, reproduces
+from regretlab.figures._framework import Evidence, Panel, reproduces
 
 pytestmark = pytest.mark.slow
 
@@ -26,7 +31,7 @@ def stand_in(measured, seen):
     def figure(*, seeds=5, other_seeds=3):
         seen.append((list(seeds), list(other_seeds)))
         warnings.warn("few seeds", rl.ResultWarning, stacklevel=1)
-        return Evidence(canvas()[0], {}, [checks.at_most("the height", measured, 2)])
+        return Evidence([Panel(lambda ax: None)], {}, [checks.at_most("the height", measured, 2)])
 
     return figure
 
@@ -40,7 +45,65 @@ def test_two_workers_write_pictures_and_a_page_that_holds_them(tmp_path, capsys)
         assert (tmp_path / f"{name}.pdf").read_bytes().startswith(b"%PDF")
         assert (tmp_path / f"{name}.png").read_bytes() == base64.b64decode(picture)
     assert "Counting experts is crude" in page
-    assert not re.search(r'(src|href)="(?!data:|#)', page)
+    linked = re.findall(r'(?:src|href)="(?!data:|#)([^"]+)', page)
+    assert sorted([*linked, "index.html"]) == sorted(path.name for path in tmp_path.iterdir())
+    first, second = (re.findall("<dfn>(.*?)</dfn>", part) for part in page.split("<section")[1:])
+    assert {"IID", "Risk", "δ"} <= {*first}
+    assert {"Regret", "The learning rate β", "The minimax regret"} <= {*second} - {*first}
+
+
+def test_each_panel_is_written_alone_and_the_page_gives_the_call(tmp_path, monkeypatch):
+    options = ["--panels", "--slides", "--format", "SVG", "--seed-set", 1]
+    assert reproduce("weight_decay", "--out", tmp_path, *options) == 0
+    names = [f"weight_decay{ending}.svg" for ending in ("-1-slide", "-1", "")]
+    assert sorted(path.name for path in tmp_path.glob("*.svg")) == names
+    page = (tmp_path / "index.html").read_text(encoding="utf-8")
+    assert all(f'href="{name}"' in page for name in names)
+    code = html.unescape(re.search("<pre.*?>(.*)</pre>", page, re.DOTALL)[1])
+    assert "betas=(0.1, 0.25, 0.5, 1), rounds=2000, seeds=range(1000, 2000))" in code
+    monkeypatch.chdir(tmp_path)
+    exec(code, names := {})
+    assert (tmp_path / "weight_decay-1-slide.pdf").read_bytes().startswith(b"%PDF")
+    assert all(f"<td>{checks.number(c.measured)}</td>" in page for c in names["made"].checks)
+
+
+@pytest.fixture(scope="module")
+def made():
+    return rl.figures.counting_sequences(free_rounds=50, seeds=2)
+
+
+def type_sizes(figure):
+    figure.draw_without_rendering()
+    return [text.get_size() for text in figure.findobj(Text) if text.get_text()]
+
+
+def test_a_panel_alone_has_its_lines_and_a_slide_has_large_type(made):
+    for number, whole in enumerate(made.figure.axes, start=1):
+        (alone,) = pickle.loads(pickle.dumps(made)).draw(number).axes
+        np.testing.assert_equal(*([line.get_data() for line in ax.lines] for ax in (alone, whole)))
+    slide = made.draw(1, slide=True)
+    assert min(type_sizes(slide)) >= 17
+    widths = [[line.get_linewidth() for line in one.axes[0].lines] for one in (slide, made.figure)]
+    np.testing.assert_allclose(np.divide(*widths), 2)
+    for wrong in ({"panel": 0}, {"panel": 3}, {"panel": "left"}, {"slide": True}):
+        with pytest.raises(rl.InputError, match="from 1 to 2"):
+            made.draw(**wrong)
+
+
+def test_the_users_settings_are_honoured(made):
+    mine = {"font.size": 14, "font.family": "serif", "figure.figsize": (4, 3), "text.color": "w"}
+    with mpl.rc_context(mine | {"lines.linewidth": 5, "axes.titlelocation": "right"}):
+        panel, slide = made.draw(1), made.draw(1, slide=True)
+        plot = rl.plot.regret(
+            rl.simulate(rl.Hedge(), rl.IID([0.4, 0.5]), rounds=9), ax=Figure().subplots()
+        )
+    assert (max(type_sizes(panel)), max(type_sizes(slide))) == (14, 20)
+    assert plot.get_legend().get_texts()[0].get_size() > 10
+    assert panel.get_size_inches().tolist() == [4, 3]
+    for ax in (*panel.axes, *slide.axes):
+        assert ax.xaxis.label.get_family() == ["serif"]
+        assert ax.get_title("right")
+        assert (ax.lines[0].get_linewidth(), ax.lines[2].get_color()) == (5, "w")
 
 
 def test_a_failed_check_or_figure_exits_with_1_and_spares_the_rest(tmp_path, capsys, monkeypatch):
