@@ -58,11 +58,11 @@ def named(name: str, columns: Sequence[Column]) -> list[Column]:
     return [columns[at] for at in found]
 
 
-def check_size(rows: int, columns: int) -> None:
+def check_size(rows: int, columns: int, advice: str = "") -> None:
     if rows * columns > MAX_CELLS or columns > MAX_COLUMNS:
         raise InputError(
             f"The table spans {rows:,} rows and {columns:,} columns. The limit is "
-            f"{MAX_CELLS:,} cells and {MAX_COLUMNS:,} columns."
+            f"{MAX_CELLS:,} cells and {MAX_COLUMNS:,} columns.{advice}"
         )
 
 

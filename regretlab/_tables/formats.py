@@ -6,20 +6,18 @@ import gzip
 import lzma
 import re
 import zlib
-from collections.abc import Sequence
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
 import chardet
-import clevercsv
 import pandas as pd
 from pyarrow import parquet
 
-from regretlab._tables.columns import Cell, Row, check_size, is_blank
+from regretlab._tables.columns import Row, check_size, is_blank
 from regretlab._tables.table import DELIMITERS, ReadOptions, flag
-from regretlab._tables.workbooks import ODS_CONTENT, XLSX_INDEX, sheet_cells
+from regretlab._tables.workbooks import ODS_CONTENT, XLSX_INDEX, sheet_rows
 from regretlab._util.errors import InputError
 from regretlab._util.sizes import size_text
 from regretlab._util.text import listing
@@ -57,7 +55,7 @@ def file_contents(
         if (data := _unpacked(data)).startswith(_PARQUET):
             return _parquet_frame(data), None
         if data.startswith((_ZIP, _XLS)):
-            return _filled(sheet_cells(data, options.sheet, notes)), None
+            return sheet_rows(data, options.sheet, notes), None
         return _text_rows(data, options, notes)
     except InputError:
         raise
@@ -97,11 +95,6 @@ def _check_bytes(subject: str, size: int, limit: int) -> None:
         raise InputError(f"{subject} {size_text(size)}. The limit is {size_text(limit)}.")
 
 
-def _filled(rows: Sequence[Sequence[Cell]]) -> list[Row]:
-    """The rows that hold anything, numbered as a spreadsheet shows them."""
-    return [(number, row) for number, row in enumerate(rows, 1) if not all(map(is_blank, row))]
-
-
 def _text_rows(data: bytes, options: ReadOptions, notes: list[str]) -> tuple[list[Row], str]:
     detected = chardet.detect(
         data,
@@ -110,12 +103,13 @@ def _text_rows(data: bytes, options: ReadOptions, notes: list[str]) -> tuple[lis
         no_match_encoding=None,
         compat_names=False,
     )
-    if (encoding := detected["encoding"]) is None:
-        kind = detected["mime_type"]
+    encoding, kind = detected["encoding"], detected["mime_type"]
+    text = TextIOWrapper(BytesIO(data), encoding or "latin-1").read()  # every line ends with "\n"
+    if "\0" in text and (encoding or kind == "application/octet-stream"):
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"Line {line} has null bytes (NUL), so it is damaged or not UTF-8 text.")
+    if encoding is None:
         raise InputError(f"The file is not UTF-8 text, a workbook or Parquet. Its type is {kind}.")
-    text = TextIOWrapper(BytesIO(data), encoding).read()  # which ends every line with "\n"
-    if "\0" in text:
-        raise InputError("The file is damaged: there are null bytes in its text.")
     declared = _SEP_LINE.match(text)
     text = text[declared.end() :] if declared else text
     if not text.strip():
@@ -124,7 +118,8 @@ def _text_rows(data: bytes, options: ReadOptions, notes: list[str]) -> tuple[lis
     lines = text.count("\n") + (not text.endswith("\n"))
     check_size(lines, text.count(DELIMITERS[name]) // lines + 1)
     notes.append(f"Read as {_ENCODINGS[encoding]} text, separated by {name}s.")
-    return _filled(_split(text, DELIMITERS[name])), name
+    rows = enumerate(_split(text, DELIMITERS[name]), 1)
+    return [(number, row) for number, row in rows if not all(map(is_blank, row))], name
 
 
 def _detect_delimiter(text: str) -> str:
@@ -133,6 +128,8 @@ def _detect_delimiter(text: str) -> str:
     present = [symbol for symbol in ",;\t|" if symbol in sample]
     if len(present) < 2:
         return _NAMES[present[0]] if present else "comma"
+    import clevercsv  # slow to load, and most files have only one candidate
+
     dialect = clevercsv.Detector().detect(sample, delimiters=present)
     if dialect is None or dialect.delimiter not in present:
         choices = flag("delimiter", *(_NAMES[symbol] for symbol in present))

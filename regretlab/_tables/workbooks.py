@@ -2,8 +2,10 @@
 
 Calamine reads the cells. Two kinds of broken cell would pass through it as a gap or a number, so
 they are looked up in the workbook's XML and put back as text, which the caller then refuses.
+Calamine allocates every cell up to the farthest value, so a sheet's span is checked there first.
 """
 
+import re
 from collections.abc import Iterator
 from io import BytesIO
 from itertools import product
@@ -13,7 +15,7 @@ from zipfile import ZipFile
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
-from regretlab._tables.columns import Cell, as_cell, check_size
+from regretlab._tables.columns import Cell, Row, as_cell, check_size, is_blank
 from regretlab._tables.table import find, flag
 from regretlab._util.errors import InputError
 from regretlab._util.text import listing, quote
@@ -22,64 +24,66 @@ XLSX_INDEX, ODS_CONTENT = "xl/workbook.xml", "content.xml"
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _CALC = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
 _SAMPLE_ROWS, _FEWEST_NUMBERS = 500, 4
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>(?!</)')
+_STRAY = " Look for a stray cell far from the table."
 
 BrokenCell = tuple[int, int, str]  # its row and column, from 0, and its text
 
 
-def sheet_cells(data: bytes, wanted: object, notes: list[str]) -> list[list[Cell]]:
-    """Return the rows of the `wanted` sheet, or else of the only sheet that holds numbers."""
+def sheet_rows(data: bytes, wanted: object, notes: list[str]) -> list[Row]:
+    """Return the filled rows of the `wanted` sheet, or of the only sheet that holds numbers."""
+    archive = ZipFile(BytesIO(data)) if data.startswith(b"PK") else None
+    is_xlsx = archive is not None and XLSX_INDEX in archive.namelist()
+    ods_errors = _ods_errors(archive.read(ODS_CONTENT)) if archive and not is_xlsx else {}
+
+    def read(name: str) -> list[Row]:
+        broken = ods_errors.get(name, [])
+        if archive and is_xlsx:
+            _check_xlsx_span(xml := archive.read(_xlsx_parts(archive)[name]))
+            broken = list(_formulas_without_results(xml)) if b"<f" in xml else []
+        return _rows(book, name, broken)
+
     try:
         book = CalamineWorkbook.from_filelike(BytesIO(data))
-        if wanted is None:
-            name = _sheet_of_numbers(book)
-        else:
-            name = book.sheet_names[find(str(wanted), book.sheet_names, "sheet")]
-        rows = _cells(book, name)
+        names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        if wanted is not None:
+            names = [book.sheet_names[find(str(wanted), book.sheet_names, "sheet")]]
+        elif len(names) > 1:
+            names = [name for name in names if _holds_numbers(read(name))] or names[:1]
+        if len(names) > 1:
+            raise InputError(f"Sheets {listing(names)} hold numbers. Give {flag('sheet', 'NAME')}.")
+        rows = read(name := (names or book.sheet_names)[0])
     except CalamineError as error:
-        raise InputError(
-            "The workbook is damaged or locked, or a stray cell far from the table puts it over "
-            f"the limit on size ({error})."
-        ) from None
-    for row, column, text in _broken_cells(data, name):
-        check_size(row + 1, column + 1)
-        rows.extend([] for _ in range(row + 1 - len(rows)))
-        rows[row].extend([""] * (column + 1 - len(rows[row])))
-        rows[row][column] = text
+        raise InputError(f"The workbook is damaged or locked ({error}).") from None
     notes.append(f"Read sheet {quote(name)} of the workbook.")
     return rows
 
 
-def _sheet_of_numbers(book: CalamineWorkbook) -> str:
-    names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    if len(names) > 1:
-        names = [name for name in names if _holds_numbers(book, name)] or names[:1]
-    if len(names) > 1:
-        raise InputError(f"Sheets {listing(names)} hold numbers. Give {flag('sheet', 'NAME')}.")
-    return (names or book.sheet_names)[0]
+def _holds_numbers(rows: list[Row]) -> bool:
+    numbers = sum(type(cell) is float for _, row in rows[:_SAMPLE_ROWS] for cell in row)
+    return numbers >= _FEWEST_NUMBERS
 
 
-def _holds_numbers(book: CalamineWorkbook, name: str) -> bool:
-    rows = _cells(book, name, _SAMPLE_ROWS)
-    return sum(type(cell) is float for row in rows for cell in row) >= _FEWEST_NUMBERS
-
-
-def _cells(book: CalamineWorkbook, name: str, most_rows: int | None = None) -> list[list[Cell]]:
+def _rows(book: CalamineWorkbook, name: str, broken: list[BrokenCell]) -> list[Row]:
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-    check_size(*(1 + last for last in sheet.end or (0, 0)))
-    values = sheet.to_python(skip_empty_area=False, nrows=most_rows, preserve_errors=True)
-    return [[x.value if type(x) is CellError else as_cell(x) for x in row] for row in values]
+    check_size(*(1 + last for last in sheet.end or (0, 0)), _STRAY)
+    margin: list[Cell] = [""] * (sheet.start or (0, 0))[1]  # which Calamine leaves off
+    rows = {
+        number: margin + [x.value if type(x) is CellError else as_cell(x) for x in row]
+        for number, row in enumerate(sheet.iter_rows(preserve_errors=True) if sheet.end else (), 1)
+        if row.count("") < len(row)
+    }
+    for at, column, text in broken:
+        row = rows.setdefault(at + 1, [])
+        row.extend([""] * (column + 1 - len(row)))
+        row[column] = text
+    return [(number, row) for number, row in sorted(rows.items()) if not all(map(is_blank, row))]
 
 
-def _broken_cells(data: bytes, name: str) -> Iterator[BrokenCell]:
-    if not data.startswith(b"PK"):
-        return
-    archive = ZipFile(BytesIO(data))
-    # Parsing the XML takes longer than Calamine does, so it is skipped where nothing can be found.
-    if XLSX_INDEX in archive.namelist():
-        if b"<f" in (xml := archive.read(_xlsx_parts(archive)[name])):
-            yield from _formulas_without_results(xml)
-    elif b'value-type="error"' in (xml := archive.read(ODS_CONTENT)):
-        yield from _ods_errors(xml, name)
+def _check_xlsx_span(xml: bytes) -> None:
+    last_rows = {cell[1]: cell[2] for cell in _FILLED_CELL.finditer(xml)}  # by column
+    corners = [_position((letters + row).decode()) for letters, row in last_rows.items()]
+    check_size(*(1 + max(axis) for axis in zip((0, 0), *corners, strict=True)), _STRAY)
 
 
 def _xlsx_parts(archive: ZipFile) -> dict[str, str]:
@@ -115,25 +119,24 @@ def _position(reference: str) -> tuple[int, int]:
     return int(reference.removeprefix(letters)) - 1, column - 1
 
 
-def _ods_errors(xml: bytes, name: str) -> list[BrokenCell]:
-    """Return a sheet's errors. Some programs store the number 0 beside one."""
-    errors: list[BrokenCell] = []
-    rows = range(0)
+def _ods_errors(xml: bytes) -> dict[str, list[BrokenCell]]:
+    """Check each sheet's span, and return its errors. Some programs store a 0 beside an error."""
+    sheets: dict[str, list[BrokenCell]] = {}
+    errors, rows, width = list[BrokenCell](), range(0), 0
     for _, element in ElementTree.iterparse(BytesIO(xml)):
         if element.tag == f"{_TABLE}table":
-            if element.get(f"{_TABLE}name") == name:
-                return errors
-            errors, rows = [], range(0)
+            sheets[element.attrib[f"{_TABLE}name"]], errors, rows, width = errors, [], range(0), 0
         elif element.tag == f"{_TABLE}table-row":
             rows, columns = _following(rows, element, "rows"), range(0)
             for cell in element:
                 columns = _following(columns, cell, "columns")
+                if any(key.endswith("}value-type") for key in cell.attrib):
+                    check_size(rows.stop, width := max(width, columns.stop), _STRAY)
                 if cell.get(f"{_CALC}value-type") == "error":
-                    check_size(rows.stop, columns.stop)
                     text = cell.findtext("{*}p") or "#ERROR"
                     errors += [(row, column, text) for row, column in product(rows, columns)]
             element.clear()
-    return []
+    return sheets
 
 
 def _following(previous: range, element: ElementTree.Element, axis: str) -> range:
