@@ -162,8 +162,16 @@ def replay_command(
     switches: Annotated[
         int | None, _option("K", "How many the best path in hindsight may make; 5 by default.")
     ] = None,
+    experts: Annotated[
+        list[str] | None, _option("COLUMN", "Only these hold forecasts. Repeatable.")
+    ] = None,
     series: Annotated[
         list[str] | None, _option("COLUMN", "It tells many series apart. Repeatable.")
+    ] = None,
+    model: Annotated[str | None, _option("COLUMN", "It names each row's model.")] = None,
+    level: Annotated[str | None, _option("COLUMN", "It holds each row's quantile level.")] = None,
+    issued: Annotated[
+        str | None, _option("COLUMN", "It says when each forecast was made, or in which fold.")
     ] = None,
     pooled: Annotated[bool, typer.Option("--pooled", help="The series share weights.")] = False,
     delay: Annotated[
@@ -216,7 +224,11 @@ def replay_command(
         losses=losses or None,
         loss=(loss and loss.lower()) if tau is None else Pinball(tau),
         switches=switches,
+        experts=experts or None,
         series=series or None,
+        model=model,
+        level=level,
+        issued=issued,
         pooled=pooled or None,
         delay=delay,
         update_every=update_every,

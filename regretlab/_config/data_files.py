@@ -10,7 +10,7 @@ import numpy as np
 
 from regretlab._regimes.forecasts import Forecasts
 from regretlab._regimes.loss_table import LossTable
-from regretlab._tables.layout.read import Layout, read_layout
+from regretlab._tables.layout.read import ROLE_OPTIONS, Layout, read_layout
 from regretlab._tables.read import read_table
 from regretlab._tables.table import READ_OPTIONS, Table
 from regretlab._util.errors import InputError, unknown
@@ -27,7 +27,7 @@ class Files:
     notes: list[str] = field(default_factory=list)  # what was detected, to show the user
 
     def forecasts(self, keys: dict[str, Any]) -> dict[str, Any]:
-        """The arguments of `Forecasts`: every column but the outcome is an expert."""
+        """Return the arguments of `Forecasts`."""
         outcome = _text(keys, "outcome", "the name of the column that is being forecast")
         name, layout = self._one_series(keys, outcome)
         table, names, advice = layout.table, layout.names, layout.values[0]
@@ -90,7 +90,8 @@ class Files:
 
     def _one_series(self, keys: dict[str, Any], outcome: str | None) -> tuple[str, Layout]:
         tau = loss.get("tau") if isinstance(loss := keys.get("loss"), dict) else None
-        name, layout = self._read(keys, read_layout, outcome=outcome, tau=tau)
+        roles = {key: keys.pop(key) for key in ROLE_OPTIONS if key in keys}
+        name, layout = self._read(keys, read_layout, outcome=outcome, tau=tau, **roles)
         if len(layout.keys) > 1:
             raise InputError(
                 f"{name} holds {len(layout.keys):,} series, told apart by {listing(layout.keys)}, "
@@ -98,7 +99,7 @@ class Files:
             )
         if layout.cutoff:
             self.notes.append(
-                f"{name}: Column {layout.cutoff[0]!r} is not used, except by `regretlab replay`. "
+                f"{name}: Column {layout.cutoff.name!r} is not used, except by `regretlab replay`. "
                 "If outcomes arrive late, give delay or update_every."
             )
         return name, layout
@@ -109,15 +110,16 @@ class Files:
             found = reader(path, **needs, **options)
         except InputError as error:
             raise InputError(f"{path.name}: {_in_config_terms(str(error))}") from None
-        notes = (found.table if isinstance(found, Layout) else found).notes
+        table = found.table if isinstance(found, Layout) else found
+        notes = *table.notes, *table.left_out_notes
         self.notes += [f"{path.name}: {_in_config_terms(note)}" for note in notes]
         return path.name, found
 
 
 # The regimes that a `file` can fill: how, and the keys that they then take besides the reader's.
-FILLED_FROM_FILE: dict[Any, tuple[Any, str]] = {
-    Forecasts: (Files.forecasts, "outcome"),
-    LossTable: (Files.losses, "sleeping"),
+FILLED_FROM_FILE: dict[Any, tuple[Any, tuple[str, ...]]] = {
+    Forecasts: (Files.forecasts, ("outcome", *ROLE_OPTIONS)),
+    LossTable: (Files.losses, ("sleeping", *ROLE_OPTIONS)),
 }
 
 

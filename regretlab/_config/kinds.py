@@ -188,7 +188,7 @@ def _rules(spec: FieldSpec, default: Any) -> str:
 def _file_keys(cls: type) -> list[str]:
     if cls not in FILLED_FROM_FILE:
         return []
-    return [READER_KEYS[0], FILLED_FROM_FILE[cls][1], *READER_KEYS[1:]]
+    return [READER_KEYS[0], *FILLED_FROM_FILE[cls][1], *READER_KEYS[1:]]
 
 
 def _wrapped(lead: str, text: str) -> str:

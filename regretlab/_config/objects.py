@@ -64,8 +64,8 @@ def _called(maker: Any, keys: dict[str, Any], files: Files, along: str = "") -> 
     name = getattr(maker, "__name__", type(maker).__name__)
     parameters = inspect.signature(maker).parameters
     named = {n: p for n, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
-    fill, own_key = FILLED_FROM_FILE.get(maker, (None, ""))
-    known = [*named, "kind", *((own_key, *READER_KEYS) if fill else ())]
+    fill, own_keys = FILLED_FROM_FILE.get(maker, (None, ()))
+    known = [*named, "kind", *((*own_keys, *READER_KEYS) if fill else ())]
     if along and "points" not in named:
         known.append("points")
         if "points" in keys:

@@ -11,7 +11,7 @@ import xarray as xr
 from regretlab._replay.history import QUANTILE, TO_COME, History
 from regretlab._replay.scores import BELOW, COVERAGE, RELATIVE, SCALE_FREE, TESTS
 from regretlab._report.document import Replayed
-from regretlab._util.text import NOTHING, counted, number, text_columns
+from regretlab._util.text import NOTHING, counted, listing, number, text_columns
 
 _MOST_INTERVALS = 4
 _LEAST_P = 1e-16
@@ -37,6 +37,7 @@ class Replay:
             Many series or levels lie along the dimension `series`. It also holds the `outcome`, the
             plain average's total `average_loss`, and `gain`, which is that less the forecaster's.
         notes: what was detected and assumed, in plain sentences.
+        roles: a row for each of the table's columns, with its `role` and the `evidence` for it.
         series_scores: the scores in each series, or None if no column names any.
         quantile_scores: the scores at each level, or None without quantiles.
     """
@@ -47,26 +48,52 @@ class Replay:
     next_weights: pd.DataFrame
     results: xr.DataTree
     notes: tuple[str, ...]
+    roles: pd.DataFrame
     _page: Callable[["Replay"], Replayed]  # worked out only if a page is wanted
     series_scores: pd.DataFrame | None = None
     quantile_scores: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
-        columns = [
-            [
-                (cell.rjust if numeric else cell.ljust)(max(map(len, [name, *cells])))
-                for cell in (name, *cells)
-            ]
-            for name, cells, numeric in text_columns(_as_shown(self.scores))
+        notes = [note for note in self.notes if not note.startswith("Left out ")]
+        tables = _by_role(self.roles), _as_shown(self.scores)
+        return "\n\n".join(["\n".join(notes), *map(_as_text, tables)])
+
+
+def _as_text(table: pd.DataFrame) -> str:
+    columns = [
+        [
+            (cell.rjust if numeric else cell.ljust)(max(map(len, [name, *cells])))
+            for cell in (name, *cells)
         ]
-        table = ("  ".join(row).rstrip() for row in zip(*columns, strict=True))
-        return "\n".join([*self.notes, "", *table])
+        for name, cells, numeric in text_columns(table)
+    ]
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def roles_of(history: History) -> pd.DataFrame:
+    rows = [
+        (name, str(kind), evidence)
+        for (kind, evidence), names in history.table.roles.items()
+        for name in names
+    ]
+    return pd.DataFrame(rows, columns=["column", "role", "evidence"]).set_index("column")
+
+
+def _by_role(roles: pd.DataFrame) -> pd.DataFrame:
+    """Return one row for all the columns that have the same role for the same reason."""
+    names = roles.reset_index().groupby(["role", "evidence"], sort=False)["column"].agg(listing)
+    return names.rename("columns").reset_index("evidence")[["columns", "evidence"]]
 
 
 class Shown(NamedTuple):
     title: str
     table: pd.DataFrame
     text: str  # for the report
+
+
+def shown_roles(history: History) -> Shown:
+    text = "To state a role, give --experts, --series, --model, --level, --issued or --ignore."
+    return Shown("Columns", _by_role(roles_of(history)), text)
 
 
 def shown_scores(history: History, result: Replay) -> Shown:
@@ -83,7 +110,9 @@ def shown_scores(history: History, result: Replay) -> Shown:
     return Shown(f"Scores over {counted(rows, 'row')}", table, text)
 
 
-def shown_parts(history: History, result: Replay, most: int) -> Iterator[Shown]:
+def shown_parts(
+    history: History, result: Replay, most: int, with_roles: bool = True
+) -> Iterator[Shown]:
     """The tables that follow the scores."""
     methods = list(result.scores.index)
     if shares := _intervals(result.scores):
@@ -113,6 +142,8 @@ def shown_parts(history: History, result: Replay, most: int) -> Iterator[Shown]:
             table.set_axis(table.index.astype(str)),
             "Every row is in predictions.csv.",
         )
+    if with_roles:
+        yield shown_roles(history)
 
 
 def _shown_weights(history: History, result: Replay, most: int) -> Shown:

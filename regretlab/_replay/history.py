@@ -13,7 +13,6 @@ from regretlab._protocol.regime import Regime
 from regretlab._regimes.forecasts import Forecasts
 from regretlab._regimes.loss_table import LossTable
 from regretlab._tables.layout.read import Layout, read_layout
-from regretlab._tables.layout.series import settled
 from regretlab._tables.table import Table, flag
 from regretlab._util.errors import InputError
 from regretlab._util.text import counted, listing, quote, rows_named
@@ -172,11 +171,9 @@ def read_history(
         raise InputError(
             "--quantiles gives each level its own pinball loss: drop --loss and --tau."
         )
-    if not quantiles and reading.get("coverage") is not None:
-        raise InputError("--coverage goes with --quantiles (quantiles=True).")
-    tau = None
+    tau, quantiles = None, quantiles or (None if loss is None else False)
     if outcome is not None:
-        loss = Pinball(0.5) if quantiles else Loss.of("square" if loss is None else loss)
+        loss = Loss.of("square" if loss is None else loss)
         if isinstance(loss, Pinball) and np.ndim(tau := loss.tau):
             raise InputError("A replay has one loss, so Pinball takes one tau. See --quantiles.")
         outcome = str(outcome)
@@ -186,6 +183,10 @@ def read_history(
             "Give --outcome COLUMN (outcome= in Python) to name what is being forecast, or "
             f"--losses (losses=True) if the cells are losses. Found: {listing(layout.names)}."
         )
+    if layout.levels is not None:
+        loss = Pinball(0.5)
+    elif reading.get("coverage") is not None:
+        raise InputError("--coverage goes with --quantiles (quantiles=True).")
     return _checked(_in_runs(layout, loss, bool(pooled)))
 
 
@@ -198,7 +199,7 @@ def _in_runs(layout: Layout, loss: Loss | None, pooled: bool) -> History:
     if pooled:
         if not layout.dates:
             raise InputError(f"--pooled needs the rows' dates. Give {flag('date_column', 'NAME')}.")
-        settled(layout.dates, "--pooled")
+        layout.dates.settled("--pooled")
         run, runs = np.zeros(count, int), pd.DataFrame(index=range(1))
         if layout.overlaps:  # a longer horizon knows less than a shorter one
             codes, horizons = layout.keys.iloc[:, -1].factorize(sort=True)
@@ -218,14 +219,12 @@ def _in_runs(layout: Layout, loss: Loss | None, pooled: bool) -> History:
 def detected(history: History) -> Iterator[str]:
     """What was made of the table."""
     yield from history.table.notes
+    yield from history.table.left_out_notes
     experts = f"{counted(len(history.names), 'expert')}: {listing(history.names)}"
     if history.outcomes is None:
         yield f"The cells are the losses of {experts}."
     else:
         yield f"The outcome is {quote(history.layout.outcome)}, forecast by {experts}."
-        copies = (history.values == history.outcomes[:, None])[history.scored].all(axis=0)
-        for name in np.array(history.names)[copies] if history.scored.sum() > 1 else ():
-            yield f"{quote(name)} always equals the outcome. If it is no forecast, --ignore it."
     if not (present := history.present).all():
         run, expert = np.argwhere(~present)[0]
         yield (

@@ -11,8 +11,7 @@ from pandas.tseries.frequencies import to_offset
 
 from regretlab._replay.history import History
 from regretlab._sweep.arguments import whole_numbers
-from regretlab._tables.layout.series import settled
-from regretlab._tables.table import flag
+from regretlab._tables.table import Kind, flag
 from regretlab._util.errors import InputError
 from regretlab._util.text import counted, quote
 
@@ -127,7 +126,7 @@ def knowledge_of(history: History, delay: int | Span, period: int | Span) -> Kno
         known = first_rows[np.maximum(renewed - delay, first_round)]
     inclusive = True
     if cutoff := history.layout.cutoff:
-        dates, made = _dates(history, "the cutoffs"), cutoff[1][history.at]
+        dates, made = _dates(history, "the cutoffs"), cutoff.times[history.at]
         inclusive = bool((made < dates).all())  # otherwise it is a window's own first date
         known = np.minimum(known, _count_before(history, dates, made, inclusive))
     known = np.minimum.accumulate(known[::-1])[::-1]  # nothing learned can be forgotten
@@ -151,8 +150,9 @@ def knowledge_of(history: History, delay: int | Span, period: int | Span) -> Kno
 
 
 def _dates(history: History, purpose: str) -> np.ndarray:
-    assert history.layout.dates
-    dates = settled(history.layout.dates, purpose)[history.at]
+    if not history.layout.dates:
+        return history.when
+    dates = history.layout.dates.settled(purpose)[history.at]
     if ((dates[1:] < dates[:-1]) & (np.diff(history.run) == 0)).any():
         raise InputError(
             f"The rows must be in order of date for {purpose}. Give {flag('row_order', 'date')}."
@@ -211,7 +211,9 @@ def _rule(history: History, delay: int | Span, period: int | Span, inclusive: bo
         length = delay if isinstance(delay, Span) else counted(delay, unit)
         said += f", except for the last {length}"
     if cutoff:
-        said += f", and none dated {'' if inclusive else 'at or '}after its {quote(cutoff[0])}"
+        limit = {Kind.FOLD: "within", Kind.HORIZON: "nearer than"}.get(cutoff.kind)
+        limit = limit or f"dated {'' if inclusive else 'at or '}after"
+        said += f", and none {limit} its {quote(cutoff.name)}"
     return f"{said}."
 
 

@@ -49,7 +49,11 @@ def replay(
     loss: Any = None,
     forecasters: Forecaster | Mapping[str, Forecaster] | None = None,
     switches: int | None = None,
+    experts: str | Sequence[str] | None = None,
     series: str | Sequence[str] | None = None,
+    model: str | None = None,
+    level: str | None = None,
+    issued: str | None = None,
     pooled: bool = False,
     delay: int | str | timedelta | None = None,
     update_every: int | str | timedelta | None = None,
@@ -66,18 +70,23 @@ def replay(
     Args:
         source: a CSV, workbook or Parquet file, a pandas, polars or Arrow table, or a TOML config
             that names a file. The other arguments override a config's.
-        outcome: the column that is being forecast. Every other column of numbers is an expert.
+        outcome: the column that is being forecast. The others get their roles from their values.
         losses: the cells are the experts' losses, and there is no outcome.
         loss: "square" by default, or another that `Forecasts` takes.
         forecasters: one, or {label: forecaster}. By default ML-Poly, BOA and AdaHedge with the
             gradient trick. None of them depends on the table's units or on its later rows.
         switches: how many the best path in hindsight may make; 5 by default.
+        experts: the columns that hold forecasts, in place of those that are found.
         series: the column, or columns, that tell many series apart. Each has its own weights.
+        model: the column that names each row's model, in a table with a row for each model.
+        level: the column that holds each row's quantile level.
+        issued: the column that says when each forecast was made, or in which fold. No row learns
+            from a later outcome.
         pooled: the series share weights, and rows of one date do not see each other's outcomes.
         delay: how late outcomes arrive: a number of rows, or a span of time such as "2D".
         update_every: for how many rows, or for how long, the weights stay as they are.
         quantiles: combine each level of columns such as "ets-lo-90" or "ets_q0.1" under its
-            pinball loss.
+            pinball loss. That is the default where a table has no other forecasts.
         coverage: in per cent, of the intervals whose names state none, as "ets_lower" does.
         out: a folder for the tables as CSV, results.nc, figures/ and report.html.
         **reading: sheet, delimiter, header_row, decimal, date_column, date_order, row_order,
@@ -88,6 +97,7 @@ def replay(
     """
     given = {"outcome": outcome, "loss": loss, "forecasters": forecasters, "switches": switches}
     given |= {"series": series, "delay": delay, "update_every": update_every, "coverage": coverage}
+    given |= {"experts": experts, "model": model, "level": level, "issued": issued}
     flags = {"losses": losses or None, "pooled": pooled or None, "quantiles": quantiles or None}
     request = request_for(source, **flags, **given, **reading)
     folder = None if out is None else Path(out).expanduser()
@@ -105,9 +115,12 @@ def replay_aloud(source: Path, folder: Path, overrides: Sequence[str], **given: 
     request = request_for(source, overrides, **given)
     _check_folder(folder, request)
     history = request.read()
-    print_notes(said := [*detected(history)])
+    said, left_out = [*detected(history)], history.table.left_out_notes
+    print_notes(note for note in said if note not in left_out)
+    title, table, _ = comparison.shown_roles(history)
+    print_table(table, title)
     result, entries = _replayed(history, request)
-    parts = comparison.shown_parts(history, result, _MOST_ROWS)
+    parts = comparison.shown_parts(history, result, _MOST_ROWS, with_roles=False)
     for title, table, _ in comparison.shown_scores(history, result), *parts:
         print_table(table, title)
     if later := result.notes[len(said) :]:
@@ -144,6 +157,7 @@ def _replayed(history: History, request: Request) -> tuple[Replay, dict[str, Ent
         next_weights=_next_weights(history, plays),
         results=xr.DataTree.from_dict(results),
         notes=(*notes, *look_ahead_notes(history, plans), *scores.cautions(overall)),
+        roles=comparison.roles_of(history),
         _page=partial(page_of, history, entries),
         series_scores=by_series,
         quantile_scores=by_level,

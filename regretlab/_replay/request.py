@@ -14,10 +14,11 @@ from regretlab._protocol.parameters import FieldSpec
 from regretlab._regimes.forecasts import Forecasts
 from regretlab._regimes.loss_table import LossTable
 from regretlab._replay.history import History, read_history
+from regretlab._tables.layout.read import ROLE_OPTIONS
 from regretlab._tables.table import READ_OPTIONS
 from regretlab._util.errors import InputError, unknown
 
-_LAYOUT = ("series", "pooled", "quantiles", "coverage")
+_LAYOUT = (*ROLE_OPTIONS, "series", "pooled", "quantiles", "coverage")
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,11 @@ class Request:
     loss: Any = None
     forecasters: Any = None
     switches: Any = 5
+    experts: Any = ()
     series: Any = ()
+    model: Any = None
+    level: Any = None
+    issued: Any = None
     pooled: Any = False
     delay: Any = 0
     update_every: Any = 1

@@ -1,7 +1,7 @@
 """A table's columns before their cells have a meaning, and the limits on its size."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,9 @@ from regretlab._util.text import quote
 
 MAX_CELLS = 20_000_000
 MAX_COLUMNS = 16_384
+MISSING = frozenset(
+    ["", "na", "n/a", "n.a.", "#n/a", "#na", "#nv", "<na>", "nan", "-nan", "nat", "null", "\\n"]
+) | {"none", "nil", "missing", "-", "--", "---", "–", "—", "−", ".", "..", "...", "?", *"$€£¥"}
 _NUMBERS = (float, int, np.floating, np.integer)
 
 Cell = str | float  # text, or a number that a workbook or DataFrame already holds as one
@@ -43,10 +46,29 @@ class Column:
         except TypeError:
             return "\n".join([cell for cell in cells if isinstance(cell, str)])
 
-    def cite(self, at: int) -> str:
+    @cached_property
+    def sample(self) -> list[Cell]:
+        """Some of the cells that are not missing, from all over the column."""
+        spread = [c for c in self.cells[:: max(1, len(self.cells) // 25)] if not is_missing(c)]
+        return spread if len(spread) > 10 else [c for c in self.cells if not is_missing(c)]
+
+    @cached_property
+    def labels(self) -> tuple[NDArray[np.intp], pd.Index]:
+        """A code for each row, and the distinct texts that they stand for, as they first appear."""
+        codes, cells = pd.factorize(self.cells, use_na_sentinel=False)
+        merged, texts = pd.Index([*map(as_text, cells)]).factorize()
+        return merged[codes], texts
+
+    def mostly(self, test: Callable[[Cell], bool]) -> bool:
+        return bool(self.sample) and 2 * sum(map(test, self.sample)) >= len(self.sample)
+
+    def take(self, at: NDArray[np.intp]) -> "Column":
+        return replace(self, cells=self.cells[at], rows=self.rows[at])
+
+    def cite(self, at: int | np.integer) -> str:
         return f"row {self.rows[at]}, column {quote(self.name)} holds {quote(self.cells[at])}"
 
-    def problem(self, at: int, complaint: str) -> InputError:
+    def problem(self, at: int | np.integer, complaint: str) -> InputError:
         return InputError(f"R{self.cite(at)[1:]}, {complaint}")
 
 
@@ -68,6 +90,16 @@ def check_size(rows: int, columns: int, advice: str = "") -> None:
 
 def is_blank(cell: Cell) -> bool:
     return isinstance(cell, str) and not cell.strip()
+
+
+def is_missing(cell: Cell) -> bool:
+    return cell.strip().lower() in MISSING if isinstance(cell, str) else cell != cell
+
+
+def as_text(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return cell.strip()
+    return "" if cell != cell else str(int(cell) if float(cell).is_integer() else cell)
 
 
 def as_cell(value: object) -> Cell:
@@ -95,8 +127,14 @@ def frame_columns(frame: pd.DataFrame) -> list[Column]:
 
 
 def _header(name: object) -> str:
-    parts = name if isinstance(name, tuple) else (name,)
-    return " ".join(str(part) for part in parts if part is not None).strip()
+    if isinstance(name, tuple):
+        return joined_name([*map(_header, name)])
+    return "" if name is None else str(name).strip()
+
+
+def joined_name(parts: Sequence[str]) -> str:
+    """Return one name for a header of several rows, without the fillers that pandas writes."""
+    return " ".join(part for part in parts if part and not part.startswith("Unnamed: ")).strip()
 
 
 def _cells(series: pd.Series) -> NDArray[Any]:

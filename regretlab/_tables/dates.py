@@ -1,4 +1,4 @@
-"""Dates as they are spelled, and the order of time that they give the rows."""
+"""Dates and periods, as they are spelled."""
 
 import re
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from regretlab._tables.columns import Cell, Column
-from regretlab._tables.numbers import is_missing, is_number, parse_numbers
+from regretlab._tables.columns import Cell, Column, as_text, is_missing
+from regretlab._tables.numbers import is_number, parse_numbers
 from regretlab._tables.table import flag
 from regretlab._util.errors import InputError
 from regretlab._util.text import quote
@@ -18,19 +18,46 @@ from regretlab._util.text import quote
 # pandas' own guesses will not do: it reads Mar-24 as a day of the year 1, takes M1 for a date, and
 # decides for each cell alone whether the day is first. So it is given the formats, in this order.
 _DAYS = ("%Y-%m-%d", "%d-%b-%Y", "%b-%d-%Y", "%Y-%b-%d", "%d-%b-%y", "%b-%d-%y", "%G-w-%V-%u")
-_MONTHS = ("%Y-%m", "%Y-m-%m", "%m-%Y", "%b-%Y", "%b-%y")
+_MONTHS = ("%Y-%m", "%Y-m-%m", "%m-%Y", "%b-%Y", "%Y-%b", "%b-%y")
 _ORDERS = {"day-first": ("%d-%m-%Y", "%d-%m-%y"), "month-first": ("%m-%d-%Y", "%m-%d-%y")}
 _FILLER = {"mon", "tue", "wed", "thu", "fri", "sat", "sun", "st", "nd", "rd", "th"}
-_QUARTER = re.compile(r"(\d{4})?[- ]?q([1-4])[- /]?(\d{4})?")
+_YEAR = r"(?:1[6-9]|2[0-2])\d\d"
+_PARTS_OF_A_YEAR = [  # as in 2026:Q1, H2 2030 and 1Q26
+    re.compile(rf"(?P<year>{_YEAR}|\d\d(?=q))[-/:._ ]?(?P<unit>[qhs])(?P<part>[1-4])"),
+    re.compile(rf"(?P<unit>[qh])(?P<part>[1-4])[-/:._ ']*(?P<year>{_YEAR}|(?<!\d)\d\d)"),
+    re.compile(rf"(?P<part>[1-4])(?P<unit>[qh])[-/:._ ']*(?P<year>{_YEAR}|\d\d)"),
+]
+_NUMBERED_PERIOD = re.compile(rf"({_YEAR})(?:([:.,_ ])(\d+)|(\d\d(?:\d\d)?|[1-4])(?:[.,]0+)?)")
 _CLOCK = re.compile(
     r"(?:^|t|,? )(\d\d?):(\d\d(?::\d\d(?:\.\d+)?)?) ?([ap]m)? ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$"
 )
 
 
 class Dates(NamedTuple):
+    """A column's dates, or its whole numbers if it counts steps. An empty cell gives NaT."""
+
     column: Column
-    readings: list[Any]  # one index, or two if either the day or the month could be first
+    readings: list[pd.Index]  # two if day or month could be first, or 2026:1 a month or a quarter
     offsets: Any = np.timedelta64(0, "s")  # [rows], local time less UTC
+    notes: Sequence[str] = ()
+
+    def take(self, at: NDArray[np.intp]) -> "Dates":
+        offsets = np.broadcast_to(self.offsets, len(self.column.rows))[at]
+        return Dates(self.column.take(at), [dates[at] for dates in self.readings], offsets)
+
+    @property
+    def doubt(self) -> str:
+        if _NUMBERED_PERIOD.fullmatch(as_text(self.column.cells[0])):
+            return "they could be months or quarters. Write them as 2026-01 or 2026Q1"
+        choice = flag("date_order", "day-first", "month-first")
+        return f"day or month could be first. Give {choice}"
+
+    def settled(self, purpose: str) -> np.ndarray:
+        """Return the one reading, or refuse to go on with `purpose` if there are two."""
+        if not self.readings[0].equals(self.readings[-1]):
+            name = quote(self.column.name)
+            raise InputError(f"The dates in {name} matter for {purpose}, but {self.doubt}.")
+        return self.readings[0].to_numpy()
 
 
 def is_date(cell: Cell) -> bool:
@@ -62,39 +89,86 @@ def _spelled(day: str) -> str:
     """'monday, june 3rd, 2024' gives 'jun-3-2024', and '3.6.24' gives '3-6-24'."""
     if not day.islower():  # it has no letters
         return day if is_number(day) else re.sub(r"[-/.] ?", "-", day)
-    if quarter := _QUARTER.fullmatch(day):  # no format has quarters
-        return f"{quarter[1] or quarter[3]}-{3 * int(quarter[2]) - 2}"
-    words = [w[:3] if w.isalpha() else w for w in re.findall(r"\d+|[^-/., \d]+", day)]
+    for pattern in _PARTS_OF_A_YEAR:  # no format has quarters or halves
+        if match := pattern.fullmatch(day):
+            year, months = match["year"], 3 if match["unit"] == "q" else 6
+            century = "" if len(year) == 4 else "19" if year > "59" else "20"
+            return f"{century}{year}-{months * (int(match['part']) - 1) + 1}"
+    words = [w[:3] if w.isalpha() else w for w in re.findall(r"\d+|[^-/:.,' \d]+", day)]
     words = [word for word in words if word not in _FILLER]
     return "-".join([*words, "1"] if "w" in words else words)
 
 
-def numbered_dates(column: Column) -> tuple[pd.DatetimeIndex, str] | None:
-    """The dates that a column of numbers stands for, if it can, and the kind of number."""
-    if not all(is_number(cell) or is_missing(cell) for cell in column.cells[:20]):
+def is_period(cell: Cell) -> bool:
+    """Return whether a cell has the form of 1987:01, 1969.1, 202601 or 20260131."""
+    return bool(_NUMBERED_PERIOD.fullmatch(as_text(cell)))
+
+
+def numbered_dates(column: Column) -> Dates | None:
+    """Return the dates that a column of numbers would stand for, with NaT where there is none."""
+    if column.mostly(is_period) and (periods := _periods(column)):
+        return periods
+    if not column.mostly(is_number):
         return None
     values = pd.Series(parse_numbers(column, "point")[0])
     if values.isna().all():
         values = pd.Series(parse_numbers(column, "comma")[0])
     low, high = values.min(), values.max()
     if low >= 10_000 and high < 80_000:
-        days = pd.to_datetime(values, unit="D", origin="1899-12-30")
-        return pd.DatetimeIndex(days).round("s"), "spreadsheet serial numbers"
-    for first, last, form in (180_001, 220_012, "%Y%m"), (18_000_101, 22_001_231, "%Y%m%d"):
-        if low >= first and high <= last:
-            days = pd.to_datetime(values.map("{:.0f}".format), format=form, errors="coerce")
-            return pd.DatetimeIndex(days), "years, months and any days run together"
+        days = pd.DatetimeIndex(pd.to_datetime(values, unit="D", origin="1899-12-30")).round("s")
+        return _written_as("spreadsheet serial numbers", column, days)
     for scale in 1, 1000:
         if low >= 1e8 * scale and high < 2e9 * scale:
-            return pd.DatetimeIndex(pd.to_datetime(values / scale, unit="s")), "Unix times"
+            times = pd.DatetimeIndex(pd.to_datetime(values / scale, unit="s"))
+            return _written_as("Unix times", column, times)
     return None
 
 
-def read_dates(column: Column, order: str | None, notes: list[str]) -> Dates:
+def _written_as(form: str, column: Column, *readings: pd.Index) -> Dates:
+    return Dates(column, list(readings), notes=[f"The dates are written as {form}."])
+
+
+def _periods(column: Column) -> Dates | None:
+    """Read a year and a number, whose range shows it to be a half, quarter, month, week or day."""
+    codes, texts = column.labels
+    parts = texts.str.extract(f"^{_NUMBERED_PERIOD.pattern}$")
+    digits, is_decimal = parts[2].fillna(parts[3]), parts[1].isin([".", ","]).any()
+    if is_decimal and digits.str.match("0[1-9]$").any():  # 1969.10 was saved as the number 1969.1
+        digits = digits.str.ljust(2, "0")
+    years, numbers = parts[0].astype(float), digits.astype(float)
+
+    def starts(months: pd.Series, days: Any = 0) -> pd.DatetimeIndex:
+        firsts = pd.DataFrame({"year": years, "month": months.where(months > 0), "day": 1})
+        dates = pd.to_datetime(firsts, errors="coerce") + pd.to_timedelta(days, "D")
+        return pd.DatetimeIndex(dates)[codes]
+
+    if is_decimal and not numbers[texts != ""].between(1, 53).all():
+        values = pd.Series(pd.to_numeric(texts.str.replace(",", "."), errors="coerce"))
+        years, twelfths = values // 1, values % 1 * 12
+        is_whole = (twelfths - twelfths.round()).abs().max() < 0.07
+        return (
+            _written_as("decimal years", column, starts(twelfths.round() + 1)) if is_whole else None
+        )
+    if numbers.median() > 100:
+        days = pd.to_datetime(parts[0] + digits, format="%Y%m%d", errors="coerce")
+        return _written_as("years, months and days", column, pd.DatetimeIndex(days)[codes])
+    if numbers.max() > 13:
+        weeks = numbers.where(numbers.between(1, 53))
+        return _written_as("years and weeks", column, starts(weeks.clip(upper=1), 7 * weeks - 7))
+    if numbers.max() > 4 or (years.nunique() == 1 and parts[3].str.len().max() == 2):
+        return _written_as("years and months", column, starts(numbers))
+    if years.nunique() == 1:  # no turn of the year shows how many periods it has
+        return Dates(column, [starts(numbers), starts(3 * numbers - 2)])
+    form, months = ("halves", 6) if numbers.max() == 2 else ("quarters", 3)
+    return _written_as(f"years and {form}", column, starts(months * (numbers - 1) + 1))
+
+
+def read_dates(column: Column, order: str | None) -> Dates:
+    """Return a column's dates, and refuse any cell that is neither a date nor empty."""
     if numbered := numbered_dates(column):
-        notes.append(f"The dates are written as {numbered[1]}.")
-        _require_all(column, numbered[0].isna())
-        return Dates(column, [numbered[0]])
+        require_dates(column, numbered.readings[0].isna(), allow_gaps=True)
+        return numbered
+    notes = []
     codes, cells = pd.factorize(column.cells, use_na_sentinel=False)
     usual = pd.to_datetime(cells, format="%Y-%m-%d %H:%M:%S", errors="coerce")  # a fast path
     if (usual.year >= 1000).all() and not {"now", "today"}.intersection(cells):
@@ -106,20 +180,21 @@ def read_dates(column: Column, order: str | None, notes: list[str]) -> Dates:
         local = _parse_times([re.split("[Z+-]", clock)[0] for clock in clocks])[codes]
     plain = _parse_days(days, _DAYS + _MONTHS)[codes]
     if not plain.hasnans:
-        _require_all(column, times.isna())
-        return Dates(column, [plain + times], (local - times).to_numpy())
+        require_dates(column, times.isna())
+        return Dates(column, [plain + times], (local - times).to_numpy(), notes)
     readings = {
         name: plain.where(plain.notna(), _parse_days(days, _ORDERS[name])[codes]) + times
         for name in ([order] if order else _ORDERS)
     }
-    _require_all(column, np.all([dates.isna() for dates in readings.values()], axis=0), order)
-    whole = {name: dates for name, dates in readings.items() if not dates.hasnans}
+    gaps = np.all([dates.isna() for dates in readings.values()], axis=0)
+    require_dates(column, gaps, order, allow_gaps=True)
+    whole = {name: dates for name, dates in readings.items() if not dates[~gaps].hasnans}
     if not whole:
-        one, other = (int(dates.isna().argmax()) for dates in readings.values())
+        one, other = (int((dates.isna() & ~gaps).argmax()) for dates in readings.values())
         raise column.problem(one, f"with the month first, but {column.cite(other)}. Correct one.")
-    if len(whole) == 1:
+    if len(whole) == 1 and plain[~gaps].hasnans:
         notes.append(f"The dates are written {next(iter(whole))}.")
-    return Dates(column, list(whole.values()), (local - times).to_numpy())
+    return Dates(column, list(whole.values()), (local - times).to_numpy(), notes)
 
 
 def _parse_days(days: Sequence[str], formats: Sequence[str]) -> pd.DatetimeIndex:
@@ -140,65 +215,13 @@ def _parse_times(clocks: Sequence[str]) -> pd.TimedeltaIndex:
     return times - pd.Timestamp("2000-01-01", tz="UTC")
 
 
-def _require_all(column: Column, failed: np.ndarray | pd.Index, order: str | None = None) -> None:
-    if failed.any():
-        raise column.problem(
-            int(failed.argmax()),
-            f"which is not a {order + ' ' if order else ''}date. Correct or delete the row, or "
-            f"leave the dates out with {flag('ignore', repr(column.name))}.",
-        )
-
-
-def order_by_dates(
-    found: Dates, series: NDArray[Any], asked: str | None, notes: list[str]
-) -> tuple[NDArray[np.intp], pd.Index]:
-    """The order within each of `series` [rows], in turn, and the dates in that order."""
-    column, dates, other = found.column, found.readings[0], found.readings[-1]
-    settle, by_date = flag("date_order", "day-first", "month-first"), np.lexsort((dates, series))
-    if asked in (None, "date") and (by_date != np.lexsort((other, series))).any():
-        raise column.problem(
-            int((dates != other).argmax()),
-            f"and the order of the rows depends on whether day or month is first. Give {settle}.",
-        )
-    order = np.argsort(series, kind="stable")
-    goes_on, steps = np.diff(series[order]) == 0, np.diff(dates.to_numpy()[order]).astype(float)
-    if (back := goes_on & (steps < 0)).any() and asked is None and (back != goes_on).any():
-        raise column.problem(
-            order[back.argmax() + 1],
-            f"which is earlier than {quote(column.cells[order[back.argmax()]])} above it: the rows "
-            f"are not in order of time. Give {flag('row_order', 'date', 'file', 'reverse')}.",
-        )
-    if asked == "reverse" or (back.any() and asked != "file"):
-        order = by_date if asked == "date" else np.lexsort((-np.arange(len(dates)), series))
-        how = "sorted by date" if asked == "date" else "reversed"
-        notes.append(f"The rows were {how}, to start with row {column.rows[order[0]]}.")
-    if dates.equals(other):
-        span = " to ".join(pd.Index([dates.min(), dates.max()]).astype(str))
-        notes.append(f"The dates are in column {quote(column.name)}, from {span}.")
-    else:
-        dates = pd.Index([str(cell).strip() for cell in column.cells])
-        notes.append(
-            f"The dates in column {quote(column.name)} are kept as text: day or month could be "
-            f"first, with the same order of rows. To read them, give {settle}."
-        )
-    return order, dates[order].rename(column.name)
-
-
-def order_without_dates(
-    count: int, counters: Sequence[tuple[str, NDArray[Any]]], asked: str | None, notes: list[str]
-) -> NDArray[np.intp]:
-    """The file's order, unless a counter or year suggests that the newest row is first."""
-    if asked == "date":
-        raise InputError(f"There are no dates to sort by. Give {flag('date_column', 'NAME')}.")
-    if asked == "reverse":
-        notes.append("The rows were reversed.")
-        return np.arange(count)[::-1]
-    for name, values in counters if asked is None else ():
-        steps = np.diff(values[~np.isnan(values)])
-        if (steps < 0).sum() > (steps > 0).sum():
-            raise InputError(
-                f"Column {quote(name)} counts down, so the newest row may be first. "
-                f"Give {flag('row_order', 'reverse', 'file')}."
+def require_dates(
+    column: Column, failed: np.ndarray, order: str | None = None, allow_gaps: bool = False
+) -> None:
+    for at in np.flatnonzero(failed):
+        if not (allow_gaps and is_missing(column.cells[at])):
+            raise column.problem(
+                at,
+                f"which is not a {order + ' ' if order else ''}date. Correct or delete the row, "
+                f"or leave the dates out with {flag('ignore', repr(column.name))}.",
             )
-    notes.append("There is no column of dates, so the first row is taken as the oldest.")
-    return np.arange(count)

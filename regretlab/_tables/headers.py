@@ -3,12 +3,21 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise, zip_longest
 
 import numpy as np
 
-from regretlab._tables.columns import Cell, Column, Row, check_size, is_blank
-from regretlab._tables.dates import is_date
-from regretlab._tables.numbers import is_missing, is_number
+from regretlab._tables.columns import (
+    Cell,
+    Column,
+    Row,
+    check_size,
+    is_blank,
+    is_missing,
+    joined_name,
+)
+from regretlab._tables.dates import is_date, is_period
+from regretlab._tables.numbers import is_number
 from regretlab._tables.table import ReadOptions, flag, fold
 from regretlab._util.errors import InputError
 from regretlab._util.text import quote, rows_named
@@ -29,11 +38,12 @@ _STATISTIC = re.compile(
 def table_columns(rows: list[Row], options: ReadOptions, notes: list[str]) -> list[Column]:
     if not rows:
         raise InputError("The file is empty.")
-    at = _header_index(rows, options)
-    header = rows[at][1] if at >= 0 else [""] * max(len(row) for _, row in rows)
-    if at > 0:
-        notes.append(f"The column names are in row {rows[at][0]}; the rows above were skipped.")
-    body = _data_rows(rows[at + 1 :], header, notes)
+    span = _header_span(rows, options)
+    header = _joined([row for _, row in rows[span]]) or [""] * max(len(row) for _, row in rows)
+    if span.stop > 1:
+        skipped = "; the rows above were skipped" * (span.start > 0)
+        notes.append(f"The column names are in {rows_named([n for n, _ in rows[span]])}{skipped}.")
+    body = _data_rows(rows[span.stop :], header, notes)
     if not body:
         raise InputError(
             f"The table has no rows of numbers. If it should, give {flag('delimiter', 'NAME')}."
@@ -52,26 +62,60 @@ def _name(cell: Cell) -> str:
 
 
 def _is_value(cell: Cell) -> bool:
-    return is_number(cell) or is_date(cell)
+    return is_number(cell) or is_date(cell) or is_period(cell)
 
 
 def _is_word(cell: Cell) -> bool:
     return not is_missing(cell) and not _is_value(cell)
 
 
-def _header_index(rows: list[Row], options: ReadOptions) -> int:
+def _joined(rows: Sequence[Sequence[Cell]]) -> Sequence[Cell]:
+    """Return one name for each column. A merged cell also heads the columns to its right."""
+    if len(rows) < 2:
+        return rows[0] if rows else []
+    stacks = [[*map(_name, stack)] for stack in zip_longest(*rows, fillvalue="")]
+    for left, stack in pairwise(stacks[1:]):
+        merged = next((depth for depth, part in enumerate(stack) if part), 0)
+        stack[:merged] = left[:merged]
+    if not any(stack[-1] for stack in stacks[1:]):  # pandas gives the index's name its own row
+        stacks[0] = stacks[0][-1:]
+    return [*map(joined_name, stacks)]
+
+
+def _stacked_span(top: list[Sequence[Cell]], numeric: set[int]) -> slice | None:
+    """Return the rows of a header whose names are whole and distinct only together."""
+
+    def is_data(row: Sequence[Cell]) -> bool:
+        return _is_value(row[0]) if 0 in numeric else not is_blank(row[0]) and not _is_remark(row)
+
+    def names_all(header: Sequence[Cell]) -> bool:
+        names = [_name(header[j]) for j in numeric if 0 < j < len(header)]
+        return len(set(names) - {""}) == len(numeric - {0})
+
+    start = stop = next((at for at, row in enumerate(top) if is_data(row)), 0)
+    while start and (start == stop or sum(not is_blank(cell) for cell in top[start - 1]) > 1):
+        start -= 1
+    rows = top[start:stop]
+    is_needed = not any(names_all(row) and not _is_units(row) for row in rows)
+    return slice(start, stop) if is_needed and rows and names_all(_joined(rows)) else None
+
+
+def _header_span(rows: list[Row], options: ReadOptions) -> slice:
     """The header is the row with most distinct words above columns of numbers and dates."""
     if options.header_row is not None:
         numbers = [0] + [number for number, _ in rows]
         if options.header_row not in numbers:
             raise InputError(f"--header-row is {options.header_row}, but that row is empty.")
-        return numbers.index(options.header_row) - 1
+        stop = numbers.index(options.header_row)
+        return slice(max(stop - 1, 0), stop)
     top = [row[:_SEARCHED_COLUMNS] for _, row in rows[:_SEARCHED_ROWS]]
     values = [{j for j, cell in enumerate(row) if _is_value(cell)} for row in top]
     words = [{j for j, cell in enumerate(row) if _is_word(cell)} for row in top]
     numeric = _value_columns(values, words)
     if not numeric:
-        return 0
+        return slice(0, 1)
+    if stacked := _stacked_span(top, numeric):
+        return stacked
     scores = [
         0 if _is_units(row) else len({row[j] for j in found & numeric})
         for row, found in zip(top, words, strict=True)
@@ -83,9 +127,9 @@ def _header_index(rows: list[Row], options: ReadOptions) -> int:
         best += 1  # a title or group names above the header
     full = [len(found) > len(numeric) / 2 and not scores[i] for i, found in enumerate(values)]
     if scores[best] and not any(full[:best]):
-        return best
+        return slice(best, best + 1)
     if _is_numbering(top[0]):
-        return 0
+        return slice(0, 1)
     first = rows[full.index(True) if any(full) else 0][0]
     raise InputError(
         f"No column names were found above the numbers in row {first}. "

@@ -10,14 +10,12 @@ from math import nan
 import numpy as np
 from numpy.typing import NDArray
 
-from regretlab._tables.columns import Cell, Column
+from regretlab._tables.columns import MISSING, Cell, Column, is_missing
 from regretlab._tables.table import flag, fold
 from regretlab._util.errors import InputError
+from regretlab._util.text import quote
 
-MISSING = frozenset(
-    ["", "na", "n/a", "n.a.", "#n/a", "#na", "#nv", "<na>", "nan", "-nan", "nat", "null", "\\n"]
-) | {"none", "nil", "missing", "-", "--", "---", "–", "—", "−", ".", "..", "...", "?", *"$€£¥"}
-
+_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _USUAL_GAPS = dict.fromkeys(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"], "nan")
 _PLAIN = str.maketrans("−–’", "--'", "$€£¥\u200b\u200e\u200f\ufeff")
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # the decimal mark, the thousands mark
@@ -53,10 +51,6 @@ def to_number(cell: Cell, decimal: str) -> float | None:
         return None
 
 
-def is_missing(cell: Cell) -> bool:
-    return cell.strip().lower() in MISSING if isinstance(cell, str) else cell != cell
-
-
 def is_number(cell: Cell) -> bool:
     """Whether a cell is a number under either decimal mark."""
     return not is_missing(cell) and any(to_number(cell, name) is not None for name in _MARKS)
@@ -85,6 +79,25 @@ def parse_numbers(column: Column, decimal: str) -> tuple[NDArray[np.float64], li
     values = [to_number(cell, decimal) for cell in column.cells.tolist()]
     text = [at for at, value in enumerate(values) if value is None]
     return np.array(values, dtype=np.float64), text
+
+
+def read_numbers(column: Column, decimal: str, allow_infinite: bool) -> NDArray[np.float64]:
+    """Return a column's values, and refuse any cell that is neither a number nor missing."""
+    values, text = parse_numbers(column, decimal)
+    if text and np.isnan(values).all() and all(fold(column.cells[at]) in _TRUTH for at in text):
+        values[text] = [_TRUTH[fold(column.cells[at])] for at in text]
+    elif text:
+        cell = str(column.cells[text[0]]).strip()
+        kind = {"#": "a spreadsheet error", "=": "a formula with no saved result"}
+        more = f", as {'is' if len(text) == 2 else 'are'} {len(text) - 1:,} more below"
+        raise column.problem(
+            text[0],
+            f"which is {kind.get(cell[:1], 'not a number')}{more if text[1:] else ''}. Correct it, "
+            f"or give {flag('missing', quote(cell))} or {flag('ignore', repr(column.name))}.",
+        )
+    if not allow_infinite and (infinite := np.isinf(values)).any():
+        raise column.problem(infinite.argmax(), "which is infinite. Correct or empty it.")
+    return values
 
 
 def _parse_plain(column: Column, decimal: str) -> NDArray[np.float64]:

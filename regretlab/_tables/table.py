@@ -4,13 +4,15 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
+from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from regretlab._util.errors import InputError
-from regretlab._util.text import listing, quote
+from regretlab._util.text import listing
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 _CHOICES = {
@@ -61,6 +63,27 @@ def flag(option: str, *values: str) -> str:
     return f"{' or '.join(spellings)} ({option}= in Python)"
 
 
+class Kind(StrEnum):
+    """What a column is used for."""
+
+    OUTCOME = "outcome"
+    FORECAST = "forecast"
+    DATE = "date"
+    CLOCK = "part of the date"
+    ISSUED = "when it was made"
+    HORIZON = "horizon"
+    FOLD = "fold"
+    SERIES = "series"
+    MODEL = "model"
+    LEVEL = "quantile level"
+    LEFT_OUT = "left out"
+
+
+class Role(NamedTuple):
+    kind: Kind
+    evidence: str
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """The numbers of a user's table, oldest row first.
@@ -71,7 +94,7 @@ class Table:
         dates: [rows], named after their column, or None. A DatetimeIndex, except that dates whose
             day and month cannot be told apart stay the user's text.
         rows: [rows], each row's number in the file as a spreadsheet shows it.
-        left_out: Why each of the other columns is not in `values`, by name.
+        roles: The names of the file's columns, under the role that they were given.
         notes: What was detected, in sentences to show the user as plain text.
     """
 
@@ -79,24 +102,33 @@ class Table:
     values: NDArray[np.float64]
     dates: pd.Index | None
     rows: NDArray[np.int64]
-    left_out: Mapping[str, str]
+    roles: Mapping[Role, Sequence[str]]
     notes: tuple[str, ...]
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """Why each of the other columns is not in `values`, by name."""
+        reasons = {name: role.evidence for role, names in self.roles.items() for name in names}
+        return {name: reasons[name] for name in sorted(reasons.keys() - self.names)}
+
+    @property
+    def left_out_notes(self) -> list[str]:
+        """A sentence for each reason to leave columns out."""
+        return [
+            f"Left out {listing(names)}: {role.evidence}."
+            for role, names in self.roles.items()
+            if role.kind is Kind.LEFT_OUT
+        ]
 
     def find(self, name: str) -> int:
         """The position of a column in `names`, whatever its letter case and spaces."""
-        known = [*self.names, *(other for other in self.left_out if other not in self.names)]
-        at = find(name, known)
-        if at >= len(self.names):
+        known = [*self.names, *self.left_out]
+        if (at := find(name, known)) >= len(self.names):
             raise InputError(f"Column {known[at]!r} cannot be used: {self.left_out[known[at]]}.")
         return at
 
     def column(self, name: str) -> NDArray[np.float64]:
         return self.values[:, self.find(name)]
-
-
-def first_reasons(left_out: Mapping[str, str]) -> str:
-    """Why columns were left out, to follow a sentence that says that too few remain."""
-    return "".join([f" {quote(name)}: {why}." for name, why in left_out.items()][:4])
 
 
 def fold(name: object) -> str:

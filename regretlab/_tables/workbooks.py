@@ -6,10 +6,11 @@ Calamine allocates every cell up to the farthest value, so a sheet's span is che
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from io import BytesIO
 from itertools import product
 from string import digits
+from typing import Any
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
@@ -66,11 +67,13 @@ def _holds_numbers(rows: list[Row]) -> bool:
 
 def _rows(book: CalamineWorkbook, name: str, broken: list[BrokenCell]) -> list[Row]:
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-    check_size(*(1 + last for last in sheet.end or (0, 0)), _STRAY)
+    height, width = (1 + last for last in sheet.end or (0, 0))
+    check_size(height, width, _STRAY)
     margin: list[Cell] = [""] * (sheet.start or (0, 0))[1]  # which Calamine leaves off
+    cells: Iterable[list[Any]] = sheet.iter_rows(preserve_errors=True) if sheet.end else []
     rows = {
         number: margin + [x.value if type(x) is CellError else as_cell(x) for x in row]
-        for number, row in enumerate(sheet.iter_rows(preserve_errors=True) if sheet.end else (), 1)
+        for number, row in enumerate(cells, 1)
         if row.count("") < len(row)
     }
     for at, column, text in broken:
@@ -83,7 +86,8 @@ def _rows(book: CalamineWorkbook, name: str, broken: list[BrokenCell]) -> list[R
 def _check_xlsx_span(xml: bytes) -> None:
     last_rows = {cell[1]: cell[2] for cell in _FILLED_CELL.finditer(xml)}  # by column
     corners = [_position((letters + row).decode()) for letters, row in last_rows.items()]
-    check_size(*(1 + max(axis) for axis in zip((0, 0), *corners, strict=True)), _STRAY)
+    height, width = (1 + max(axis) for axis in zip((0, 0), *corners, strict=True))
+    check_size(height, width, _STRAY)
 
 
 def _xlsx_parts(archive: ZipFile) -> dict[str, str]:

@@ -81,6 +81,22 @@ def test_a_file_as_a_spreadsheet_saves_it(folder, capsys):
     assert (out / "predictions.csv").read_bytes() == kept
 
 
+def test_roles_are_stated_by_flags_and_shown_once(folder, capsys):
+    rows = pd.MultiIndex.from_product([range(4), [1, 2], [10, 80]], names=["at", "k", "p"])
+    table = rows.to_frame(index=False)
+    table = table.assign(y=table["at"] % 3, v=table["k"] * table["p"] / 70, w=0.5, note="x")
+    table = table.assign(at=pd.to_datetime(table["at"] + 2, unit="D"), made="1970-01-01")
+    table.to_csv("t.csv", index=False)
+    stated = "--outcome y --experts v --model k --level p --issued made"
+    assert status_of("t.csv", *stated.split()) == 0
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert {"model 'k' as given", "quantile level 'p' as given"} < {*lines}
+    assert [line for line in lines if "'note'" in line] == ["left out 'note' it holds text"]
+    weights = pd.read_csv("results/t-replay/weights.csv")
+    assert weights["quantile"].unique().tolist() == [0.1, 0.8]
+    assert (weights[["1", "2"]] == 0.5).all(axis=None)  # no outcome was known on 1 January
+
+
 def test_a_config(folder):
     (folder / "load.toml").write_text(CONFIG)
     found = rl.replay("load.toml", switches=2)

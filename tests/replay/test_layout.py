@@ -11,7 +11,7 @@ import regretlab as rl
 from regretlab._config.data_files import Files
 from regretlab._replay.knowledge import knowledge_of, rows_or_span
 from regretlab._replay.request import request_for
-from regretlab._tables.layout.quantiles import by_model_and_level, not_points
+from regretlab._tables.layout import quantiles
 
 DAYS = pd.date_range("2024-01-01", periods=6)
 
@@ -36,6 +36,19 @@ def knows(source, delay=0, update_every=1, **options):
     history = read(source, **options)
     rule = rows_or_span("delay", delay, 0), rows_or_span("update_every", update_every, 1)
     return (knowledge_of(history, *rule).known - history.starts[history.run]).tolist()
+
+
+def by_name(names, expected):
+    """Which names are those of quantiles, if their values say nothing."""
+    return quantiles.quantiles_in(dict.fromkeys(names, np.ones(1)), np.ones(1), expected)
+
+
+def by_model_and_level(names, coverage):
+    return quantiles.by_model_and_level(by_name(names, True), coverage)
+
+
+def not_points(names, tau):
+    return quantiles.not_points(by_name(names, False), names, tau)
 
 
 def windows(step, dates=DAYS):
@@ -69,6 +82,12 @@ def test_series_are_found_in_frames_and_files(tmp_path, name, labels, times, by_
         np.testing.assert_array_equal(history.outcomes, frame["y"])
 
 
+def test_series_may_have_several_labels_and_uneven_lengths():
+    history = read(grid(ds=DAYS, shop=[1, 2], item=[*"pq"]))
+    assert history.runs.to_dict("list") == {"shop": [1, 1, 2, 2], "item": [*"pqpq"]}
+    assert read(grid(ds=DAYS, region=[*"pq"])[1:]).rounds.tolist() == [6, 5]
+
+
 def test_each_series_is_put_in_order():
     frame = grid(unique_id=["u", "v"], ds=DAYS)
     np.testing.assert_array_equal(read(frame.iloc[np.r_[5:-1:-1, 11:5:-1]]).outcomes, frame["y"])
@@ -86,16 +105,15 @@ def test_an_id_splits_series_that_share_no_date():
 @pytest.mark.parametrize(
     ("frame", "options", "message"),
     [
-        (grid(ds=DAYS, shop=[1, 2], item=[*"pq"]), {}, "--series 'shop' --series 'item'"),
         (grid(ds=DAYS, shop=[1, 2], item=[*"pq"]), {"series": "item"}, "each value of 'shop'"),
-        (grid(ds=DAYS, region=[*"pq"])[1:], {}, "--series 'region'.*--pooled"),
-        (grid(ds=DAYS, region=[3, 7])[3:], {}, "--series 'region'"),
-        (grid(ds=DAYS, unique_id=[1, 2]), {"ignore": "unique_id"}, "--series 'unique_id'"),
+        (grid(ds=DAYS, region=[1, 2])[3:], {}, "--series 'region'.*--pooled"),
+        (table(ds=DAYS.repeat(2), home=[*"pqrstupqrstu"]), {}, "--series 'home'"),
+        (grid(year=[2024, 2025, 2026], part=[1, 2, 3, 4]), {}, "--series 'part'.*'quarter'"),
         (grid(ds=DAYS, horizon=[1, 2]), {}, "--series 'horizon'.*--delay"),
         (grid(ds=DAYS, shop=["p", " "]), {"series": "shop"}, "Row 2.*series is not known"),
         (grid(ds=DAYS, shop=[*"pq"]), {"series": "shp"}, "Did you mean 'shop'"),
-        (table(ds=DAYS), {"series": "y"}, "'y' cannot be used: it labels the rows"),
-        (windows(1), {"ignore": "cutoff", "series": "unique_id"}, "each value of 'h'"),
+        (table(ds=DAYS), {"series": "y"}, "'y' is given as outcome and series"),
+        (windows(1), {"ignore": "cutoff", "series": "unique_id"}, "'h' seems to be a horizon"),
         (windows(1).drop(columns=["ds", "h"]), {}, "'cutoff' says when forecasts were made"),
         (table(shop=[*"pqpq"]), {"series": "shop", "pooled": True}, "needs the rows' dates"),
         (table(ds=DAYS), {"pooled": "no"}, "pooled must be true or false"),
@@ -104,7 +122,11 @@ def test_an_id_splits_series_that_share_no_date():
         (table(ds=DAYS), {"quantiles": True, "coverage": 0.9}, "in per cent"),
         (table(ds=DAYS), {"coverage": 90}, "goes with --quantiles"),
         (table(a_lower=[0.5, 0.1]), {"quantiles": True}, "'a_lower' does not say.*--coverage"),
-        (table(a_p10=[0.5, 0.1]), {"ignore": [*"ab"]}, "Every forecast is a quantile"),
+        (
+            table(a_p10=[0.5, 0.1]),
+            {"ignore": [*"ab"], "loss": "square"},
+            "Every forecast is a quantile",
+        ),
     ],
 )
 def test_doubt_is_refused_by_name(frame, options, message):
@@ -139,6 +161,8 @@ def test_run_does_not_pool_series_or_take_intervals_for_experts(tmp_path):
         Files(tmp_path).forecasts({"file": "long.csv", "outcome": "y"})
     table(ds=DAYS, a_p10=0.5).to_csv(tmp_path / "one.csv", index=False)
     assert Files(tmp_path).forecasts({"file": "one.csv", "outcome": "y"})["names"] == ("a", "b")
+    keys = {"file": "one.csv", "outcome": "y", "experts": ["b"]}
+    assert Files(tmp_path).forecasts(keys)["names"] == ("b",)
 
 
 @pytest.mark.parametrize("dates", [DAYS, range(6)], ids=["dates", "steps"])
@@ -275,5 +299,5 @@ def test_names_that_only_look_like_quantiles():
 def test_intervals_are_left_out_aloud_unless_kept():
     frame = table(**{"a-lo-90": [0.5, 0.1], "a-hi-90": [0.7, 0.9]})
     assert read(frame).names == ("a", "b")
-    assert "Left out 'a-lo-90', 'a-hi-90'" in read(frame).table.notes[-1]
+    assert "Left out 'a-lo-90', 'a-hi-90'" in read(frame).table.left_out_notes[-1]
     assert read(frame, keep="a-hi-90").names == ("a-hi-90", "a", "b")

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from regretlab._report.outputs import write_csv
-from regretlab._tables import columns, formats
+from regretlab._tables import columns, formats, workbooks
 from regretlab._tables.read import read_table
 from regretlab._util.errors import InputError
 
@@ -224,6 +224,11 @@ def test_dates_of_periods(read, written, meant):
     ("written", "meant"),
     [
         ("Q2 2024", "04-01"),
+        ("2024:Q2", "04-01"),
+        ("2Q24", "04-01"),
+        ("Q2'24", "04-01"),
+        ("2024H2", "07-01"),
+        ("2024 Mar", "03-01"),
         ("2024M05", "05-01"),
         ("2024.01.02", "01-02"),
         ("31. 1. 2024", "01-31"),
@@ -236,6 +241,35 @@ def test_dates_of_periods(read, written, meant):
 )
 def test_spellings_of_a_date(read, written, meant):
     assert read(f'date,y\n"{written}",1\n').dates[0] == pd.Timestamp(f"2024-{meant}")
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("1969.3 1969.4 1970.1", "1969-07 1969-10 1970-01"),
+        ("1987:03 1987:04 1988:01", "1987-07 1987-10 1988-01"),
+        ("1987:03 1987:04 1987:05", "1987-03 1987-04 1987-05"),
+        ("1987.09 1987.1 1987.11", "1987-09 1987-10 1987-11"),
+        ("1987.5 1987.75 1988", "1987-07 1987-10 1988-01"),
+        ("2030:1 2030:2 2031:1", "2030-01 2030-07 2031-01"),
+        ("202601 202602 202603", "2026-01 2026-02 2026-03"),
+        ("202601 202614 202652", "2026-01-01 2026-04-02 2026-12-24"),
+    ],
+)
+def test_a_column_shows_what_its_periods_mean(read, written, meant):
+    table = read("date,y\n" + "".join(f"{period},1\n" for period in written.split()))
+    assert list(table.dates) == [*map(pd.Timestamp, meant.split())]
+
+
+def test_periods_that_may_be_months_or_quarters_stay_text(read):
+    assert list(read("d,y\n2026:2,1\n2026:1,2").dates) == ["2026:1", "2026:2"]
+
+
+def test_a_null_byte_is_refused_for_that_cause(read):
+    with pytest.raises(InputError, match=r"Line 3 has null bytes"):
+        read("y,a\n1,2\n3,4\0\n")
+    with pytest.raises(InputError, match=r"Row 2, column 'id'.*null byte"):
+        read_table(pd.DataFrame({"id": ["a", "a\0b"], "y": [1.5, 2]}))
 
 
 @pytest.mark.parametrize("cell", ["now", "today", "M1", "10:30", "2024.5", "2024-01-17 25:00"])
@@ -332,8 +366,9 @@ def test_a_stray_far_cell_is_refused(workbook, monkeypatch):
     with pytest.raises(InputError, match="stray cell far from the table"):
         read_table(workbook([("XFD1048576", 1)]))
     monkeypatch.setattr(columns, "MAX_CELLS", 400)
+    monkeypatch.setattr(workbooks, "_rows", lambda *_: pytest.fail("the sheet was loaded"))
     with pytest.raises(InputError, match=r"9 rows and 52 columns.*limit"):
-        read_table(workbook([("AZ9", 1)]))
+        read_table(workbook([("AZ9", 1)]), sheet="Data")
 
 
 def test_size_limits(read, workbook, monkeypatch):

@@ -1,8 +1,8 @@
-"""Which columns are quantiles or the ends of intervals, by their names."""
+"""Which columns are quantiles or the ends of intervals, by their names and their order."""
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,9 @@ from regretlab._util.errors import InputError
 from regretlab._util.text import listing, quote
 
 _GAP = r"[-_ .:]"
-_NUMBER = r"\d*\.\d+|\d+"
+_SIZE = r"0?\.\d+|[1-9]\d(?:\.\d+)?"
+_USUAL_SIZES = (0.5, 0.68, 0.8, 0.9, 0.95, 0.99)
+Columns = Mapping[str, np.ndarray]
 
 
 def _word(pattern: str) -> re.Pattern[str]:
@@ -20,10 +22,11 @@ def _word(pattern: str) -> re.Pattern[str]:
 
 
 _SIDE = rf"(?P<side>lo|low|lower|lwr|hi|high|upper|upr)(?:{_GAP}?(?:bound|ci|pi))?"
-_SIZE_AFTER = _word(rf"{_SIDE}{_GAP}?(?P<size>0?\.\d+|[1-9]\d(?:\.\d+)?)%?")
-_SIZE_BEFORE = _word(rf"(?:(?P<size>50|68|80|90|95|99)%?{_GAP})?{_SIDE}")
-_LEVEL = _word(rf"(?P<letter>quantile|ql|q|p){_GAP}?(?P<number>{_NUMBER})")
-_BARE = re.compile(rf"(?:^|{_GAP})(?:(0?\.\d+)|({_NUMBER})%)$")
+_SIZE_AFTER = _word(rf"{_SIDE}{_GAP}?(?P<size>{_SIZE})%?")
+_SIZE_BEFORE = _word(rf"(?P<size>{_SIZE})%?{_GAP}{_SIDE}")
+_NO_SIZE = _word(rf"{_SIDE}(?P<size>)")
+_LEVEL = _word(rf"(?P<letter>quantile|ql|q|p){_GAP}?(?P<number>\d*\.\d+|\d+)%?")
+_BARE = _word(r"(?P<letter>)(?P<number>\d*\.\d+|\d+) ?%?$")
 _MEDIAN = _word("median")
 
 
@@ -33,83 +36,115 @@ class Quantile(NamedTuple):
     side: int = 0  # of an interval: −1 or 1
 
 
-def quantiles_in(names: Sequence[str], expected: bool) -> dict[str, Quantile]:
-    """Numbers alone, as in 'ses_0.1', are levels only if quantiles are `expected`."""
-    found = _ends(names)
-    found |= _levels([name for name in names if name not in found])
-    if not found:  # AutoGluon's are 'mean', '0.1', '0.2' and so on
-        for name in names:
-            bare = _BARE.search(name)
-            if bare and (expected or (bare.start() == 0 and "mean" in map(fold, names))):
-                level = float(bare[1] or float(bare[2]) / 100)
-                found |= {name: Quantile(_rest(bare), round(level, 9))} if 0 < level < 1 else {}
+def quantiles_in(columns: Columns, outcomes: np.ndarray, expected: bool) -> dict[str, Quantile]:
+    """Return the columns that are quantiles. If those are `expected`, 'ses_0.1' is one."""
+    found = _ends(columns)
+    for pattern in _LEVEL, _BARE:
+        stems, is_spelled = defaultdict[str, list[re.Match[str]]](list), bool(found)
+        for match in filter(None, (pattern.search(n) for n in columns if n not in found)):
+            stems[_rest(match)].append(match)
+        for stem, matches in stems.items():
+            found |= _levels(stem, matches, columns, outcomes, expected and not is_spelled)
     models = {quantile.model for quantile in found.values()}
-    for name in names:
+    for name in columns:
         if name not in found and (median := _MEDIAN.search(name)) and _rest(median) in models:
             found[name] = Quantile(_rest(median), 0.5)
-    return {name: found[name] for name in names if name in found}
+    return {name: found[name] for name in columns if name in found}
 
 
 def _rest(match: re.Match[str]) -> str:
     return (match.string[: match.start()] + match.string[match.end() :]).strip("-_ .:")
 
 
-def _ends(names: Sequence[str]) -> dict[str, Quantile]:
+def _share_in_order(levels: Mapping[str, float], columns: Columns) -> float:
+    """Return the share of rows in which the columns never fall as their levels rise."""
+    steps = np.diff([columns[name] for name in sorted(levels, key=levels.__getitem__)], axis=0)
+    rising, falling = (steps > 0).any(axis=0), (steps < 0).any(axis=0)
+    return (rising & ~falling).sum() / max((rising | falling).sum(), 1)
+
+
+def _end(match: re.Match[str]) -> Quantile:
+    side, size = -1 if match["side"].lower()[0] == "l" else 1, float(match["size"] or 0)
+    level = round(0.5 + side * (size if size < 1 else size / 100) / 2, 9)
+    return Quantile(_rest(match), level if size else None, side)
+
+
+def _ends(columns: Columns) -> dict[str, Quantile]:
+    """Find the ends of intervals. In 'ses_0.3_lower', the number may be part of a model's name."""
+    before = {name: _end(match) for name in columns if (match := _SIZE_BEFORE.search(name))}
     found, doubted = {}, set()
-    for name in names:
-        if not (end := _SIZE_AFTER.search(name) or _SIZE_BEFORE.search(name)):
+    for name in columns:
+        if not (match := _SIZE_AFTER.search(name) or _NO_SIZE.search(name)):
             continue
-        word, size = end["side"].lower(), float(end["size"] or 0)
-        side, size = -1 if word[0] == "l" else 1, size if size < 1 else size / 100
-        if not size and (word in ("low", "high") or (len(word) == 2 and not _rest(end))):
-            continue
-        found[name] = Quantile(_rest(end), round(0.5 + side * size / 2, 9) if size else None, side)
-        if word in ("low", "high") or (not size and (len(word) == 2 or end.end() < len(name))):
+        found[name], word = _end(match), match["side"].lower()
+        if name in before and not match["size"] and _rest(match) not in columns:
+            model, level, _ = before[name]
+            levels = {n: end.level or 0 for n, end in before.items() if end.model == model}
+            is_shared = sum(end.level == level for end in before.values()) > 1
+            is_usual = round(abs(2 * levels[name] - 1), 9) in _USUAL_SIZES or is_shared
+            if _share_in_order(levels, columns) > 0.9 if len(levels) > 2 else is_usual:
+                found[name] = before[name]
+        is_bare = found[name].level is None
+        if is_bare and (word in ("low", "high") or (len(word) == 2 and not _rest(match))):
+            del found[name]
+        elif word in ("low", "high") or (is_bare and (len(word) == 2 or match.end() < len(name))):
             doubted.add(name)  # 'hi_res' or 'lower Rhine', unless the other end is there too
-    sides = {(own.model, own.side) for own in found.values()}
+    sides = {(end.model, end.side) for end in found.values()}
     return {n: q for n, q in found.items() if n not in doubted or (q.model, -q.side) in sides}
 
 
-def _levels(names: Sequence[str]) -> dict[str, Quantile]:
-    found, percents = {}, defaultdict[str, dict[str, float]](dict)
-    for name in names:
-        if match := _LEVEL.search(name):
-            text, number = match["number"], float(match["number"])
-            if 0 < number < 1 and match["letter"].lower() != "p":
-                found[name] = Quantile(_rest(match), number)
-            elif len(text) == 3 and text.isdigit():  # q025 and q975
-                percents[_rest(match)][name] = number / 10
-            elif 0 < number < 100:
-                percents[_rest(match)][name] = number if number >= 1 else 100 * number
-    for model, levels in percents.items():  # 'ar_p1' and 'ar_p2' are orders, and 'q1' a quarter
-        straddles = min(levels.values()) < 50 <= max(levels.values())
-        is_round = all(n in (2.5, 97.5, 99) or (n >= 10 and n % 5 == 0) for n in levels.values())
-        if (straddles or is_round) and all(levels.values()) and (model or len(levels) > 1):
-            found |= {name: Quantile(model, round(n / 100, 9)) for name, n in levels.items()}
-    return found
+def _levels(
+    stem: str, matches: list[re.Match[str]], columns: Columns, outcomes: np.ndarray, expected: bool
+) -> dict[str, Quantile]:
+    """Return the columns of one stem, if their numbers are levels and not orders or rates."""
+    levels, text, letter = dict[str, float](), matches[0].string, matches[0]["letter"].lower()
+    for match in matches:
+        number, is_per_mille = float(match["number"]), re.fullmatch(r"\d{3}", match["number"])
+        is_fraction = number < 1 and "%" not in match[0]
+        level = number / (1000 if letter and is_per_mille else 1 if is_fraction else 100)
+        levels |= {match.string: round(level, 9)} if 0 < level < 1 else {}
+    if not levels:
+        return {}
+    low, high = min(levels, key=levels.__getitem__), max(levels, key=levels.__getitem__)
+    is_marked = "%" in text or float(matches[0]["number"]) < 1
+    straddles, share = levels[low] < 0.5 <= levels[high], _share_in_order(levels, columns)
+    if letter:  # 'ar_p1' and 'ar_p2' are orders, and 'q1' is a quarter
+        is_round = all(
+            n in (0.025, 0.975, 0.99) or (n >= 0.1 and round(100 * n, 6) % 5 == 0)
+            for n in levels.values()
+        )
+        is_sure = (is_marked and letter != "p") or (
+            (straddles or is_round) and bool(stem or low != high)
+        )
+    else:  # AutoGluon's are 'mean', '0.1', '0.2' and so on
+        beside_point = "mean" in map(fold, columns) if not stem else "%" in text and stem in columns
+        is_sure = is_marked and (expected or beside_point)
+        inside = (columns[low] <= outcomes) & (outcomes <= columns[high])
+        if not is_sure and straddles and share > 0.9 and len(outcomes) > 4:
+            is_sure = "%" in text or inside.sum() > 0.2 * np.isfinite(columns[low] + outcomes).sum()
+    return {name: Quantile(stem, level) for name, level in levels.items()} if is_sure else {}
 
 
-def not_points(names: Sequence[str], tau: Any) -> list[str]:
-    """The columns that aim at something else than the loss does. `tau` is that of pinball loss."""
-    found = quantiles_in(names, False)
+def not_points(quantiles: Mapping[str, Quantile], names: list[str], tau: Any) -> list[str]:
+    """Return the columns that aim at something else than the loss. `tau` is of pinball loss."""
     taus = [level for level in np.ravel(tau).tolist() if isinstance(level, int | float)]
 
-    def aims(own: Quantile) -> bool:
+    def aims(quantile: Quantile) -> bool:
         if not taus:  # a median will do for a model that has no other point forecast
-            return own.level == 0.5 and (own.model or "mean") not in names
-        if own.level is None:
-            return any(own.side * (level - 0.5) > 0 for level in taus)
-        return any(abs(own.level - level) < 1e-9 for level in taus)
+            return quantile.level == 0.5 and (quantile.model or "mean") not in names
+        if quantile.level is None:
+            return any(quantile.side * (level - 0.5) > 0 for level in taus)
+        return any(abs(quantile.level - level) < 1e-9 for level in taus)
 
-    return [name for name, own in found.items() if not aims(own)]
+    return [name for name, quantile in quantiles.items() if not aims(quantile)]
 
 
 def by_model_and_level(
-    names: Sequence[str], coverage: float | None
+    quantiles: Mapping[str, Quantile], coverage: float | None
 ) -> dict[tuple[str, float], str]:
-    """`coverage` is in per cent, for the intervals whose names do not give it."""
+    """Return each column's name. `coverage`, in per cent, is of intervals that state none."""
     columns: dict[tuple[str, float], str] = {}
-    for name, (model, level, side) in quantiles_in(names, True).items():
+    for name, (model, level, side) in quantiles.items():
         if level is None:
             if coverage is None:
                 raise InputError(
@@ -122,9 +157,4 @@ def by_model_and_level(
                 f"Columns {listing([twin, name])} are both the {level:g} quantile of one model. "
                 f"Rename one, or give {flag('ignore', repr(name))}."
             )
-    if not columns:
-        raise InputError(
-            "No column is named as a quantile is, such as 'ets-lo-90', 'ets_q0.1', 'ets_p10' or "
-            f"'ets_lower'. Found: {listing(names)}."
-        )
     return columns

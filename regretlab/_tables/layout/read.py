@@ -1,8 +1,11 @@
-"""Reads a table of forecasts or losses, with its rows in order of series and then of time."""
+"""Arranges a table by its columns' roles: a row for each series and date, an expert to a column."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from numbers import Real
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,12 +13,31 @@ import pandas as pd
 
 from regretlab._engine import memory
 from regretlab._tables.dates import Dates
-from regretlab._tables.layout.quantiles import by_model_and_level, not_points
-from regretlab._tables.layout.series import split
-from regretlab._tables.read import drafted, finished
-from regretlab._tables.table import Table, first_reasons, flag
+from regretlab._tables.layout.evidence import STATED, Evidence, gather
+from regretlab._tables.layout.long import labels_of, widened
+from regretlab._tables.layout.quantiles import (
+    Quantile,
+    by_model_and_level,
+    not_points,
+    quantiles_in,
+)
+from regretlab._tables.layout.roles import give_roles
+from regretlab._tables.layout.rows import (
+    Cutoff,
+    cutoff_of,
+    horizons_of,
+    note_repeated_dates,
+    order_by_dates,
+    order_without_dates,
+)
+from regretlab._tables.numbers import read_numbers
+from regretlab._tables.table import Kind, Role, Table, flag
 from regretlab._util.errors import InputError
 from regretlab._util.text import counted, listing, quote
+
+HORIZON = "horizon"
+ROLE_OPTIONS = ("experts", "model", "level", "issued")
+_TO_COMBINE = f"give --quantiles (quantiles=True) to combine them, or {flag('keep', 'NAME')}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +51,7 @@ class Layout:
     keys: pd.DataFrame  # a row for each series; no columns if nothing names them
     overlaps: bool  # whether the last of the keys is a horizon that the cutoffs gave
     dates: Dates | None
-    cutoff: tuple[str, np.ndarray] | None  # its name, and [rows]
+    cutoff: Cutoff | None
     outcome: str | None = None
     levels: np.ndarray | None = None
 
@@ -38,55 +60,75 @@ def read_layout(
     source: Any,
     outcome: str | None,
     *,
-    series: Any = (),
+    series: Any = None,
+    experts: Any = None,
+    model: Any = None,
+    level: Any = None,
+    issued: Any = None,
     pooled: bool = False,
     tau: Any = None,
-    quantiles: bool = False,
+    quantiles: bool | None = False,
     coverage: Any = None,
     **reading: Any,
 ) -> Layout:
-    """Without an outcome, every column of numbers is an expert's. `tau` is of a pinball loss."""
+    """Read forecasts, or losses if there is no outcome. `tau` is that of a pinball loss.
+
+    If `quantiles` is None, they are combined where the table has no other forecasts.
+    """
     if coverage is not None and not (isinstance(coverage, Real) and 1 < float(coverage) < 100):
         raise InputError(f"coverage is in per cent, above 1 and below 100, not {coverage!r:.80}.")
-    labels = [*map(str, series if isinstance(series, list | tuple | pd.Index) else [series])]
-    draft = drafted(source, outcome, labels, **reading)
-    parts = split(draft, labels, pooled)
-    table = finished(draft, parts.series, allow_infinite=outcome is None)
-    order, dates = np.searchsorted(draft.columns[0].rows, table.rows), draft.dates
-    if dates:
-        offsets = np.broadcast_to(dates.offsets, len(dates.readings[0]))[order]
-        dates = Dates(dates.column, [own[order] for own in dates.readings], offsets)
-    cutoff = parts.cutoff and (parts.cutoff[0], parts.cutoff[1][order])
-    values, codes = table.values[None], parts.series[order]
-    layout = Layout(table, table.names, values, codes, parts.keys, parts.overlaps, dates, cutoff)
-    if outcome is None:
+    stated = {Kind.FORECAST: experts, Kind.OUTCOME: outcome, Kind.SERIES: series}
+    stated |= {Kind.MODEL: model, Kind.LEVEL: level, Kind.ISSUED: issued}
+    evidence = gather(source, {kind: _names(given) for kind, given in stated.items()}, **reading)
+    give_roles(evidence, pooled=pooled, has_experts=bool(_names(experts)))
+    layout, found = arranged(evidence, outcome is None, pooled, bool(quantiles))
+    if layout.outcome is None:
         return layout
-    layout = replace(layout, outcome=table.names[table.find(outcome)])
-    names = [name for name in table.names if name != layout.outcome]
-    if not names:
-        raise InputError(
-            f"The table has no column of forecasts beside {quote(layout.outcome)}."
-            + first_reasons(table.left_out)
-        )
+    names = list(layout.names)
+    kept = {c.name for c, role in evidence.roles.items() if role.evidence == STATED}
+    others = [name for name in not_points(found, names, tau) if name not in kept]
+    if quantiles is None:
+        quantiles = len(others) == len(names) or bool(evidence.having(Kind.LEVEL))
     if quantiles:
-        return _by_level(layout, names, coverage)
-    kept = {column.name for column in draft.kept}
-    return _points(layout, names, [name for name in not_points(names, tau) if name not in kept])
+        others = [name for name in names if name not in found]
+        layout, why = _by_level(layout, found, coverage), "it names no quantile level"
+    elif len(others) == len(names):
+        raise InputError(f"Every forecast is a quantile or the end of an interval: {_TO_COMBINE}.")
+    else:
+        points = tuple(name for name in names if name not in others)
+        layout = replace(layout, names=points, values=_columns(layout.table, points)[None])
+        why = f"it is a quantile or the end of an interval ({_TO_COMBINE})"
+    for column in evidence.having(Kind.FORECAST):
+        if column.name in others:
+            evidence.give(column, Kind.LEFT_OUT, why)
+        elif quantiles and column.name in found:
+            evidence.give(column, Kind.FORECAST, "it is a quantile, with its level in its name")
+    return replace(layout, table=replace(layout.table, roles=_by_role(evidence)))
 
 
-def _points(layout: Layout, names: list[str], others: list[str]) -> Layout:
-    remedy = f"Give --quantiles (quantiles=True) to combine them, or {flag('keep', 'NAME')}."
-    if len(others) == len(names):
-        raise InputError(f"Every forecast is a quantile or the end of an interval. {remedy}")
-    if others:
-        said = f"Left out {listing(others)}, as quantiles or the ends of intervals. {remedy}"
-        layout = _noted(layout, said)
-    experts = tuple(name for name in names if name not in others)
-    return replace(layout, names=experts, values=_columns(layout.table, experts)[None])
+def _names(given: Any) -> list[str]:
+    items = given if isinstance(given, list | tuple | pd.Index) else [given]
+    return [str(item) for item in items if item is not None]
 
 
-def _by_level(layout: Layout, names: list[str], coverage: Any) -> Layout:
-    columns = by_model_and_level(names, coverage)
+def _by_role(evidence: Evidence) -> dict[Role, list[str]]:
+    roles = defaultdict[Role, list[str]](list)
+    for column in (column for kind in Kind for column in evidence.having(kind)):
+        if column.header or column.sample:
+            roles[evidence.roles[column]].append(column.name)
+    return dict(roles)
+
+
+def _columns(table: Table, names: Any) -> np.ndarray:
+    return table.values.take(pd.Index(table.names).get_indexer(names), axis=1)
+
+
+def _by_level(layout: Layout, found: Mapping[str, Quantile], coverage: Any) -> Layout:
+    if not (columns := by_model_and_level(found, coverage)):
+        raise InputError(
+            "No column is named as a quantile is, such as 'ets-lo-90', 'ets_q0.1' or 'ets_lower'. "
+            f"Found: {listing(layout.names)}. If one holds levels, give {flag('level', 'NAME')}."
+        )
     models, levels = (pd.Index(part) for part in zip(*columns, strict=True))
     (model, experts), (level, taus) = models.factorize(), levels.factorize(sort=True)
     shape = len(taus), len(layout.series), len(experts)
@@ -94,15 +136,80 @@ def _by_level(layout: Layout, names: list[str], coverage: Any) -> Layout:
     values = np.full(shape, np.nan)
     values[level, :, model] = _columns(layout.table, list(columns.values())).T
     said = f"Each level has its own weights: {listing(taus.tolist(), 12)}."
-    layout = _noted(layout, f"Found {counted(len(taus), 'quantile level')}. {said}")
-    if others := [name for name in names if name not in columns.values()]:
-        layout = _noted(layout, f"Left out {listing(others)}, as no level is named.")
-    return replace(layout, names=tuple(experts), values=values, levels=taus.to_numpy())
+    notes = *layout.table.notes, f"Found {counted(len(taus), 'quantile level')}. {said}"
+    table = replace(layout.table, notes=notes)
+    return replace(layout, table=table, names=tuple(experts), values=values, levels=taus.to_numpy())
 
 
-def _columns(table: Table, names: Sequence[str]) -> np.ndarray:
-    return table.values.take(pd.Index(table.names).get_indexer(names), axis=1)
+def arranged(
+    evidence: Evidence, allow_infinite: bool, pooled: bool = False, expects_quantiles: bool = False
+) -> tuple[Layout, dict[str, Quantile]]:
+    """Return the rows in order of series and then of time, and which columns are quantiles."""
+    notes, asked = evidence.notes, evidence.options.row_order
+    outcome = next((column.name for column in evidence.having(Kind.OUTCOME)), None)
+    columns = _numbers(evidence, outcome, allow_infinite)
+    forecasts = {name: values for name, values in columns.items() if name != outcome}
+    found = quantiles_in(forecasts, evidence.outcome, expects_quantiles) if outcome else {}
+    if is_long := bool(evidence.having(Kind.MODEL, Kind.LEVEL)):
+        evidence.keep_rows(np.isnan([*forecasts.values()]).mean(axis=0) < 1, "forecast")
+    cutoff, dates, numbers = cutoff_of(evidence), evidence.dates, evidence.columns[0].rows
+    ahead = horizons_of(evidence, cutoff.times) if cutoff else None
+    series, keys = _series(evidence, ahead)
+    if is_long:
+        groups, columns, found = widened(evidence, series, found)
+        first = np.unique(groups, return_index=True)[1]
+        if cutoff:  # where the models differ, the earliest knew least
+            cutoff = cutoff._replace(times=pd.Series(cutoff.times).groupby(groups).min().to_numpy())
+        series, numbers, asked = series[first], numbers[first], asked or "date"
+        dates = dates and dates.take(first)
+    values, index = np.column_stack([*columns.values()]), None
+    needs_dates = len(keys.columns) or cutoff or pooled or is_long or evidence.options.date_column
+    if dates and (needs_dates or dates.readings[0].dtype.kind == "M"):
+        notes += dates.notes
+        note_repeated_dates(evidence, dates, series, pooled)
+        order, index = order_by_dates(dates, series, asked, notes)
+        dates = dates.take(order)
+    else:
+        order, dates = order_without_dates(evidence, values, notes), None
+        order = order[np.argsort(series[order], kind="stable")]
+    values, names = values[order], tuple(columns)
+    notes.append(f"Found {counted(len(values), 'row')} of numbers in {listing(names)}.")
+    if (gaps := np.isnan(values).sum(axis=0)).any():
+        notes.append(f"Missing values: {gaps.sum():,}, in {listing(compress(names, gaps))}.")
+    table = Table(names, values, index, numbers[order], _by_role(evidence), tuple(notes))
+    cutoff = cutoff and cutoff._replace(times=cutoff.times[order])
+    experts = tuple(name for name in names if name != outcome)
+    rest = series[order], keys, ahead is not None, dates, cutoff, outcome
+    return Layout(table, experts, values[None], *rest), found
 
 
-def _noted(layout: Layout, note: str) -> Layout:
-    return replace(layout, table=replace(layout.table, notes=(*layout.table.notes, note)))
+def _numbers(
+    evidence: Evidence, outcome: str | None, allow_infinite: bool
+) -> dict[str, np.ndarray]:
+    """Return the outcome and the forecasts, and refuse any text among them."""
+    if not evidence.having(Kind.FORECAST):
+        lack = f"forecasts beside {quote(outcome)}" if outcome else "numbers"
+        others = [c for c in evidence.columns if c.name != outcome][:4]
+        reasons = "".join(f" {quote(c.name)}: {evidence.roles[c].evidence}." for c in others)
+        raise InputError(f"The table has no column of {lack}.{reasons}")
+    columns = sorted(evidence.having(Kind.OUTCOME, Kind.FORECAST), key=attrgetter("position"))
+    for column in columns:
+        if column in evidence.has_text or np.isinf(evidence.numbers[column]).any():
+            evidence.numbers[column] = read_numbers(column, evidence.decimal, allow_infinite)
+    return {column.name: evidence.numbers[column] for column in columns}
+
+
+def _series(evidence: Evidence, ahead: np.ndarray | None) -> tuple[np.ndarray, pd.DataFrame]:
+    """Return each row's series, and what tells the series apart. A horizon does so too."""
+    series = evidence.joined(evidence.series, ahead)
+    first = np.unique(series, return_index=True)[1]
+    keys = {
+        c.name: labels_of(c, "series")[c.labels[0][first]] for c in evidence.having(Kind.SERIES)
+    }
+    if ahead is not None:
+        keys[HORIZON + " in rows" * (HORIZON in keys)] = pd.Index(ahead[first])
+        most = counted(int(ahead.max()), "step")
+        evidence.notes.append(f"Dates are forecast more than once, up to {most} ahead.")
+    if keys:
+        evidence.notes.append(f"There are {len(first):,} series, told apart by {listing(keys)}.")
+    return series, pd.DataFrame(keys, range(len(first)))
