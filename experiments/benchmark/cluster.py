@@ -137,7 +137,7 @@ def _link_chunks(plan: Plan, folder: Path) -> None:
     """A box's chunks are names of one file, to spare the disk."""
     folder.mkdir()
     for box in range(_CELLS):
-        first = write_chunk(folder, box, range(1), _no_work().arrays, False, "native")
+        first = write_chunk(folder, box, range(1), _no_work().arrays, "native")
         for seed in plan.seeds[1:]:
             os.link(first, f"{folder}/box{box}_seeds{seed}-{seed}.npz")
 

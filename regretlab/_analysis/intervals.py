@@ -14,9 +14,9 @@ from scipy import special
 
 from regretlab._analysis.ranges import Range, range_of
 from regretlab._analysis.selection import dims_of, is_summary, with_seed
+from regretlab._engine.statistics import LOG_RATIO as LOG_RATIO
 from regretlab._util.errors import InputError, warn
 
-LOG_RATIO = "log_likelihood_ratio"
 FEW_SEEDS = "a few seeds carry"  # how the warning of a fragile mean begins
 _ENOUGH_SEEDS = 25  # a mean is fragile if it rests on fewer, and on under a quarter of all
 _WIDE_LOG_SPREAD = 1.25  # a standard deviation of the logs at which few runs miss the mean's tail
@@ -39,6 +39,11 @@ class _Moments(NamedTuple):
     seeds: np.ndarray
     effective: np.ndarray
     is_carried_by_few: np.ndarray
+
+
+def is_weighted(result: xr.Dataset) -> bool:
+    """Say whether a result, or the runs that it summarises, were importance-sampled."""
+    return LOG_RATIO in result or f"{LOG_RATIO}_mean" in result
 
 
 def mean_over_seeds(result: xr.Dataset, variable: str, level: float = 0.95) -> xr.Dataset:
@@ -65,7 +70,7 @@ def mean_over_seeds(result: xr.Dataset, variable: str, level: float = 0.95) -> x
         # A signed risk crowds against 0, where no end of its range shows that it is skewed.
         few = moments.is_carried_by_few | _few(moments.effective, 2.5 * moments.seeds)
         moments = moments._replace(is_carried_by_few=few)
-    if LOG_RATIO in result:  # a weighted value keeps only its sign
+    if is_weighted(result):  # a weighted value keeps only its sign
         limits = Range(np.where(limits.least == 0, 0, -np.inf), np.inf, limits.is_random)
     fewest = FEWEST_FOR_A_RISK if variable == "excess_risk" else 2
     return _labelled(_statistics(moments, level, limits, fewest), like)
@@ -84,6 +89,22 @@ def estimate(
     """
     like, moments = _run_moments(values, log_ratio)
     return _labelled(_statistics(moments, level, Range()), like)
+
+
+@np.errstate(all="ignore")
+def weighted_share(
+    log_weight: float, log_square_weight: float, seeds: int, level: float
+) -> xr.Dataset:
+    """Return the `estimate` of a probability from the importance-sampled runs that met its event.
+
+    The first two arguments are the logarithms of the sum of their weights, and of their squares.
+    """
+    mean = np.exp(log_weight - np.log(seeds))
+    effective = np.exp(2 * log_weight - log_square_weight) if mean else np.float64(seeds)
+    deviation = mean * np.sqrt(np.maximum(seeds / effective - 1, 0) * seeds / np.float64(seeds - 1))
+    values = (mean, deviation, 0.0, np.exp(log_square_weight / 2), seeds, effective)
+    moments = _Moments(*map(np.asarray, (*values, _few(effective, np.asarray(seeds)))))
+    return _labelled(_statistics(moments, level, Range()), xr.DataArray(0))
 
 
 def statistics_of(terms: np.ndarray, level: float) -> Statistics:

@@ -11,9 +11,10 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from regretlab._analysis.intervals import LOG_RATIO, estimate
+from regretlab._analysis.intervals import LOG_RATIO, is_weighted, weighted_share
 from regretlab._analysis.results import Result, leaves
 from regretlab._analysis.selection import is_summary, with_seed
+from regretlab._engine.histograms import WEIGHT_SUMS
 from regretlab._util.errors import InputError
 
 Interval = tuple[float, float, float]  # the estimate, low and high
@@ -68,53 +69,54 @@ class Counted:
 
 @dataclass(frozen=True)
 class Weighted:
-    """Importance-sampled runs, rising. Their intervals are asymptotic."""
+    """Importance-sampled runs in rising groups, as in `Counted`. Their intervals are asymptotic."""
 
-    values: np.ndarray
-    log_ratio: np.ndarray
-
-    @property
-    def lower(self) -> np.ndarray:
-        return self.values
-
-    @property
-    def upper(self) -> np.ndarray:
-        return self.values
-
-    @property
-    def seeds(self) -> int:
-        return len(self.values)
+    lower: np.ndarray
+    upper: np.ndarray
+    log_weight: np.ndarray  # of the sum of a group's likelihood ratios
+    log_square_weight: np.ndarray  # and of the sum of their squares
+    seeds: int
 
     @property
     def shares(self) -> np.ndarray:
-        return np.exp(self.log_ratio) / self.seeds
+        return np.exp(self.log_weight) / self.seeds
 
     def quantile(self, p: float, level: float) -> Interval:
         """Woodruff's interval: that of the tail's probability, read back through the tail."""
         from_here = np.cumsum(self.shares[::-1])[::-1]
-        padded = np.concatenate([[-np.inf], self.values])
 
-        def passed_by(probability: float) -> float:
-            return padded[np.count_nonzero(from_here > probability)] if probability > 0 else np.inf
+        def passed_by(probability: float, ends: np.ndarray) -> float:
+            group = np.count_nonzero(from_here > probability)
+            return np.inf if probability <= 0 else ends[group - 1] if group else -np.inf
 
-        middle = max(passed_by(1 - p), self.values[0])
-        found = self.share(self.values >= middle, level)
+        middles = (self.lower + self.upper) / 2 if (self.lower < self.upper).any() else self.lower
+        middle = max(passed_by(1 - p, middles), middles[0])
+        found = self.share(self.upper >= middle, level)
         reach = float(found["high"] - found["mean"])
         if np.isnan(reach):
             return middle, -np.inf, np.inf
-        return middle, passed_by(1 - p + reach), passed_by(1 - p - reach)
+        return middle, passed_by(1 - p + reach, self.lower), passed_by(1 - p - reach, self.upper)
 
     def exceedance(self, x: float, level: float) -> Interval:
-        """Runs that never pass `x` say nothing of how likely the true law is to."""
-        if x >= self.values[-1]:
+        """The interval is widened by the group that `x` falls in.
+
+        Runs that never pass `x` say nothing of how likely the true law is to.
+        """
+        if x >= self.upper[-1]:
             return 0.0, 0.0, 1.0
-        found = self.share(self.values > x, level)
-        mean, low, high = (np.clip(found[name].item(), 0, 1) for name in ("mean", "low", "high"))
+        surely, perhaps = self.share(self.lower > x, level), self.share(self.upper > x, level)
+        mean = surely["mean"].item()
+        for group in np.flatnonzero((self.lower <= x) & (x < self.upper)):
+            part = (self.upper[group] - x) / (self.upper[group] - self.lower[group])
+            mean += part * self.shares[group]
+        mean, low, high = np.clip([mean, surely["low"].item(), perhaps["high"].item()], 0, 1)
         return mean, low, high
 
     def share(self, chosen: np.ndarray, level: float = 0.95) -> xr.Dataset:
-        hits, log_ratio = (xr.DataArray(a, dims="seed") for a in (chosen, self.log_ratio))
-        return estimate(hits, log_ratio, level)
+        """Return the estimate of the probability of the chosen groups."""
+        sums = (self.log_weight, self.log_square_weight)
+        logs, squares = (np.logaddexp.reduce(x[chosen], initial=-np.inf) for x in sums)
+        return weighted_share(logs, squares, self.seeds, level)
 
 
 Sample = Counted | Weighted
@@ -129,7 +131,8 @@ def sample_of(data: xr.Dataset, variable: str) -> Sample:
         raise InputError(f"{variable} is NaN in some runs, so it has no distribution")
     if LOG_RATIO in data:
         order = np.argsort(values)
-        return Weighted(values[order], with_seed(data[LOG_RATIO]).values[order])
+        values, log_ratio = values[order], with_seed(data[LOG_RATIO]).values[order]
+        return Weighted(values, values, log_ratio, 2 * log_ratio, len(values))
     distinct, counts = np.unique(values, return_counts=True)
     return Counted(distinct, distinct, np.concatenate([[0], counts.cumsum()]))
 
@@ -141,7 +144,7 @@ def check_checkpoint(result: Result, cell: Mapping[str, Any]) -> None:
         )
 
 
-def _from_histogram(data: xr.Dataset, variable: str) -> Counted:
+def _from_histogram(data: xr.Dataset, variable: str) -> Sample:
     if f"{variable}_histogram" not in data:
         raise InputError(f"the summarised study keeps no histogram of {variable}")
     counts = data[f"{variable}_histogram"].values
@@ -151,5 +154,9 @@ def _from_histogram(data: xr.Dataset, variable: str) -> Counted:
     if counts.sum() != data["runs"] or not counts.any():
         raise InputError(f"{variable} is not finite in some runs, which its histogram leaves out")
     filled = np.flatnonzero(counts)
+    if is_weighted(data):  # its extremes are those of weighted values
+        logs, squares = (data[f"{variable}_{name}"].values[filled] for name in WEIGHT_SUMS)
+        lower = start + width * filled
+        return Weighted(lower, lower + width, logs, squares, int(counts.sum()))
     lower, upper = (np.clip(start + width * (filled + end), least, most) for end in (0, 1))
     return Counted(lower, upper, np.concatenate([[0], counts[filled].cumsum()]))

@@ -254,7 +254,7 @@ def _tail_rows(
 
 def _support(sample: Weighted, statistic: str, at: float, value: float) -> xr.Dataset:
     """The weighted share of runs that a row rests on."""
-    return sample.share(sample.values >= value if statistic == "quantile" else sample.values > at)
+    return sample.share(sample.upper >= value if statistic == "quantile" else sample.upper > at)
 
 
 def _frame(columns: xr.Dataset, dims: list[str]) -> pd.DataFrame:

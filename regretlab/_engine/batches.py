@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -36,6 +36,8 @@ class Batch:
     cells: Cells = ()  # which of their panel's they are
     backend: str = "auto"
     dtype: str = "float64"  # of its learner
+    measured: frozenset[str] | None = None  # the variables that are wanted, if not all
+    summarised: bool = False  # if so, no run's values leave their device
     # Copies share this, so an edit cannot come between a study's key and its code.
     traced: dict[Kind, Steps] = field(default_factory=dict, repr=False)
 
@@ -43,7 +45,8 @@ class Batch:
     def steps(self) -> Steps:
         """The traces of its game, as the code stood when they were first asked for."""
         kind = kind_of(self.game, len(self.grid))
-        return self.traced.get(kind) or self.traced.setdefault(kind, steps_of(kind))
+        steps = self.traced.get(kind) or self.traced.setdefault(kind, steps_of(kind))
+        return steps if self.measured is None else steps.measuring(self.measured)
 
     def __getstate__(self) -> dict[str, Any]:
         """Traces cannot be pickled, so a process that receives a batch makes its own."""
@@ -74,6 +77,33 @@ class Batch:
         seed = np.array(seeds, np.uint64, ndmin=len(self.grid))
         game = jax.tree.map(cut, self.game)._replace(seed=seed)
         return replace(self, game=game, grid=(*map(len, cells), len(seeds)), cells=cells)
+
+
+class Placement(Protocol):
+    """Says how a device arranges what it measures."""
+
+    @property
+    def tile(self) -> Shape: ...
+
+    @property
+    def checkpoints_per_call(self) -> int: ...
+
+    def on_grid(self, measured: Any) -> Any:
+        """Return a variable as [*tile, checkpoints, *own], of length 1 where it does not vary."""
+
+
+class OnDevice(NamedTuple):
+    """The variables of one call, padded to a full tile and call, and still on their device."""
+
+    measured: dict[str, Any]
+    placement: Placement
+
+    def fetched(self, box: Box, checkpoints: int) -> Arrays:
+        """Return them as a sink takes them."""
+        return {
+            name: self.placement.on_grid(x[:checkpoints])[whole(shape_of(box))]
+            for name, x in jax.device_get(self.measured).items()
+        }
 
 
 def code_digests(panels: Sequence[Sequence[Batch]]) -> list[str | None]:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import replace
@@ -13,10 +13,22 @@ import jax
 import numpy as np
 
 from regretlab._engine import memory
-from regretlab._engine.batches import Arrays, Batch, Box, Cells, OnProgress, Shape, whole
+from regretlab._engine.batches import (
+    Arrays,
+    Batch,
+    Box,
+    Cells,
+    OnProgress,
+    Shape,
+    outer_index,
+    shape_of,
+    whole,
+)
 from regretlab._engine.native.graph import Unsupported
 from regretlab._engine.native.player import start_compiling
-from regretlab._engine.tiles import choose_plan, run_batch, worker_devices
+from regretlab._engine.statistics import Request
+from regretlab._engine.summariser import Summariser
+from regretlab._engine.tiles import Plan, choose_plan, run_batch, worker_devices
 from regretlab._engine.traces import Survey
 from regretlab._engine.xla.layout import cpu_layout
 from regretlab._util.errors import InputError, unknown
@@ -71,11 +83,11 @@ def blank_arrays(
 ) -> Arrays:
     """Each is [*cells, seeds, checkpoints, *own].
 
-    `seeds_last` changes only the order in memory, to the one that suits sums over seeds.
+    `seeds_last` changes only their order in memory, to that of a tile with many seeds.
     """
     *cells, seeds = grid
     return {
-        name: np.moveaxis(np.empty((*cells, checkpoints, *own.shape, seeds)), -1, len(cells))
+        name: np.moveaxis(_on_large_pages((*cells, checkpoints, *own.shape, seeds)), -1, len(cells))
         if seeds_last
         else _on_large_pages((*grid, checkpoints, *own.shape))
         for name, own in variables.items()
@@ -114,21 +126,58 @@ def run_box(
     on_progress: OnProgress | None = None,
     like: Shape | None = None,
 ) -> set[str]:
-    """Fills `arrays` for a box of the cells of a panel's batches, and names the back ends.
+    """Fill `arrays` for a box of the cells of a panel's batches, and name the back ends.
 
     Calls that give the same `like`, a shape (*cells, seeds), are tiled alike and compile once.
     """
-    backends = set()
+    batches = [replace(batch, measured=frozenset(arrays)) for batch in batches]
+    return {
+        run_batch(part, partial(_store, arrays, part.cells), on_progress, devices, plan)
+        for part, plan in _planned(batches, box, seeds, devices, like)
+    }
+
+
+def summarise_box(
+    batches: Sequence[Batch],
+    box: Box,
+    seeds: np.ndarray,
+    request: Request,
+    limits: Arrays,
+    devices: Sequence[Any],
+    on_progress: OnProgress | None = None,
+    like: Shape | None = None,
+) -> tuple[Arrays, set[str]]:
+    """Play what `run_box` would, and return only the statistics over its seeds, and the back ends.
+
+    `limits` has, for each bound, the most that its variable may be: [*box, checkpoints, *own].
+    """
+    names, statistics, backends = frozenset(dict(request.shapes)), dict[str, np.ndarray](), set()
+    batches = [replace(batch, measured=names, summarised=True) for batch in batches]
+    for part, plan in _planned(batches, box, seeds, devices, like):
+        own_limits = {bound: limit[outer_index(part.cells)] for bound, limit in limits.items()}
+        summariser = Summariser(request, own_limits, seeds, len(part.checkpoints))
+        backends.add(run_batch(part, summariser, on_progress, devices, plan))
+        for cells, of_cells in summariser.statistics():
+            place = outer_index([kept[side] for kept, side in zip(part.cells, cells, strict=True)])
+            for key, x in of_cells.items():
+                if key not in statistics:
+                    statistics[key] = np.empty((*shape_of(box), *x.shape[len(box) :]), x.dtype)
+                statistics[key][place] = x
+    return statistics, backends
+
+
+def _planned(
+    batches: Sequence[Batch],
+    box: Box,
+    seeds: np.ndarray,
+    devices: Sequence[Any],
+    like: Shape | None,
+) -> Iterator[tuple[Batch, Plan]]:
+    """Yield each batch's part of the box, if it has one, with the plan for playing it."""
     for batch in batches:
-        part = batch.within(box, seeds)
-        if all(part.grid):
+        if all((part := batch.within(box, seeds)).grid):
             usual = like and _usual_grid(part, batch.grid, like)
-            plan, sink = (
-                choose_plan(part, worker_devices(devices), usual),
-                partial(_store, arrays, part.cells),
-            )
-            backends.add(run_batch(part, sink, on_progress, devices, plan))
-    return backends
+            yield part, choose_plan(part, worker_devices(devices), usual)
 
 
 def tile_seeds(grid: Shape, needs: Survey, checkpoints: np.ndarray, capacity: Capacity) -> int:

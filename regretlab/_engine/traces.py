@@ -7,8 +7,8 @@ wherever it was defined, and nothing of comments, names or memory addresses.
 import hashlib
 import math
 import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -70,7 +70,8 @@ class Steps:
     measure: ClosedJaxpr  # carry, data → variables
     state: list[Any]  # the types that the memory's and the carry's leaves settle on
     memory: int  # how many of them are the memory's
-    variables: dict[str, jax.ShapeDtypeStruct]
+    outputs: tuple[str, ...]  # the names of the results of `measure`
+    variables: dict[str, jax.ShapeDtypeStruct]  # those of them that are wanted
     fingerprint: Fingerprint  # taken at once, as the arrays that it read may be changed in place
 
     @cached_property
@@ -84,6 +85,23 @@ class Steps:
             longest_axis=max(max(shape, default=1) for shape in rewritten),
             primitives=_primitives(self.draw, self.play),
         )
+
+    def measuring(self, names: frozenset[str]) -> "Steps":
+        """Return the same steps, compiled to measure only these of the variables."""
+        if names >= self.variables.keys():
+            return self
+        variables = {name: x for name, x in self.variables.items() if name in names}
+        return self._narrowed.setdefault(tuple(variables), replace(self, variables=variables))
+
+    @cached_property
+    def _narrowed(self) -> dict[tuple[str, ...], "Steps"]:
+        """Compiled code belongs to an instance, so each choice of variables has just one."""
+        return {}
+
+    def wanted(self, measured: Sequence[Any]) -> dict[str, Any]:
+        """Return by name those of the results of `measure` that are wanted."""
+        pairs = zip(self.outputs, measured, strict=True)
+        return {name: x for name, x in pairs if name in self.variables}
 
     @property
     def traces(self) -> tuple[ClosedJaxpr, ...]:
@@ -124,7 +142,7 @@ class TracedGame(Game):
 
     def measure(self, carry: Any, data: Any, t: jax.Array) -> dict[str, jax.Array]:
         measured = self._run(self.steps.measure, carry, data, t)
-        return dict(zip(self.steps.variables, measured, strict=True))
+        return self.steps.wanted(measured)
 
     def _run(self, closed: ClosedJaxpr, *args: Any) -> list[Any]:
         return jax.core.eval_jaxpr(
@@ -218,7 +236,7 @@ def _trace(game: Game, traced: Callable[..., tuple[ClosedJaxpr, Any]]) -> Steps:
     measure, variables = traced("measure", state[1], data, t)
     traces, memory_leaves = (start, draw, play, measure), len(jax.tree.leaves(memory))
     marked = fingerprint(traces, list(variables))
-    return Steps(*traces, types, memory_leaves, variables, marked)
+    return Steps(*traces, types, memory_leaves, tuple(variables), variables, marked)
 
 
 def expansion(eqn: Any) -> ClosedJaxpr:

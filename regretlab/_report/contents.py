@@ -9,7 +9,7 @@ import xarray as xr
 
 from regretlab._analysis.choice import choose
 from regretlab._analysis.compare import compare
-from regretlab._analysis.intervals import LOG_RATIO
+from regretlab._analysis.intervals import is_weighted
 from regretlab._analysis.points import dimension_of
 from regretlab._analysis.results import leaf_at, nested
 from regretlab._analysis.scores import Datasets
@@ -79,7 +79,7 @@ def _overview(datasets: Datasets, variables: list[str]) -> Iterator[Picture]:
         for name in (scattered_parameters(having, dim) or [dim]) if dim != "rounds" else ():
             yield from _sweep(f"{judge}-by-{name}", able, judge, name)
     seeds = seed_count(first)
-    plain = {label: data for label, data in able.items() if LOG_RATIO not in data}
+    plain = {label: data for label, data in able.items() if not is_weighted(data)}
     if seeds >= _SEEDS_FOR_A_DISTRIBUTION:
         caption = f"Final {name_of(judge)} over the seeds."
         yield from _plots("distribution", caption, "distribution", plain, variable=judge)
@@ -179,7 +179,7 @@ def _comparison(datasets: Datasets, variable: str) -> Iterator[Section]:
         table = table.drop(columns="wins")
     if found["seeds"].min() < seed_count(first):
         text += " Cells are chosen on half of the seeds and scored on the other half."
-    if any(LOG_RATIO in data for data in datasets.values()):
+    if any(is_weighted(data) for data in datasets.values()):
         text += " Both are weighted by the likelihood ratio."
     yield Section("Paired comparison", [text, *caveats], table.replace("", NOTHING))
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from regretlab._analysis.intervals import LOG_RATIO
+from regretlab._analysis.intervals import is_weighted
 from regretlab._analysis.points import naming
 from regretlab._analysis.results import leaf_at, nested
 from regretlab._analysis.scores import Datasets, Score, cell_table, scores_of
@@ -120,7 +120,7 @@ def _headline_variables(datasets: Datasets, every: dict[str, dict[str, Score]]) 
     """Those that get a table. The first picks the best cells."""
     results = datasets.values()
     wanted = {
-        "excess_risk": any(LOG_RATIO in data for data in results),  # what a tilt is aimed at
+        "excess_risk": any(is_weighted(data) for data in results),  # what a tilt is aimed at
         "tracking_regret": any(np.any(data.coords.get("budget", 0) > 0) for data in results),
         "pseudo_regret": any(data.attrs.get("bound_on") == "pseudo_regret" for data in results),
         "regret": True,

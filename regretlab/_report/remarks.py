@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import xarray as xr
 
-from regretlab._analysis.intervals import LOG_RATIO
+from regretlab._analysis.intervals import is_weighted
 from regretlab._analysis.points import edges_at
 from regretlab._analysis.results import Leaf, leaf_at
 from regretlab._analysis.scores import MOST_PROBLEMS, Datasets, Score
@@ -47,7 +47,7 @@ def notes(datasets: Datasets, scores: Labelled, checks: Checks) -> Iterator[str]
         s.variable for _, s in scores if s.chosen.best and not sign_of(s.data, s.variable)
     ):
         yield f"{name} does not say which way is better, so the regret chooses its cells."
-    if any(LOG_RATIO in data for data in datasets.values()):
+    if any(is_weighted(data) for data in datasets.values()):
         yield (
             "The runs are importance-sampled, so means are weighted by the likelihood ratio. "
             "Worst runs and counts of runs are as sampled."

@@ -60,18 +60,20 @@ class Chunk(NamedTuple):
         return arrays
 
 
-def write_chunk(
-    folder: Path, box: int, seeds: Seeds, arrays: Arrays, compress: bool, backend: str
-) -> Path:
+def write_chunk(folder: Path, box: int, seeds: Seeds, arrays: Arrays, backend: str) -> Path:
     if isinstance(seeds, range):
         name = f"box{box}_seeds{seeds[0]}-{seeds[-1]}.npz"
     else:
         name, arrays = f"box{box}_listed-{digest(seeds)}.npz", arrays | {"seed": seeds}
-    save = np.savez_compressed if compress else np.savez
-    with write_atomically(folder / name) as temporary, temporary.open("w+b") as file:
-        save(file, **arrays)  # type: ignore[arg-type]
-        with zipfile.ZipFile(file, "a") as archive:
-            archive.comment = backend.encode()
+    with write_atomically(folder / name) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        archive.comment = backend.encode()
+        for key, array in arrays.items():
+            # A summary's counts are mostly zeros. Floats would hardly shrink, and take long to try.
+            is_counts = np.asarray(array).dtype.kind == "i" and key != "seed"
+            archive.compression = zipfile.ZIP_DEFLATED if is_counts else zipfile.ZIP_STORED
+            archive.compresslevel = 1
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
     return folder / name
 
 

@@ -34,6 +34,7 @@ _SHORTEST_SECONDS, _LONGEST_SECONDS, _SHARE_OF_ELAPSED = 2.0, 60.0, 0.02
 _MOST_GROWTH, _FRAMES_KEPT = 4, 1024
 _LEAST_ROOM, _MOST_RESULT_BYTES = 2**20, 2**30
 _COPIES = 8  # of a task's results: being computed, checked, sent and stored, for each task
+_SUMMARISED_RUN_BYTES = 32  # the host holds only its seed, a few times over
 _SUMMARISED_CELLS = 64  # a summary is as large for one seed as for many, so favour seeds
 
 
@@ -56,13 +57,13 @@ class Size(NamedTuple):
     most: int  # whose results it may hold at once
 
 
-def size_of(program: Program, capacity: Capacity) -> Size:
+def size_of(program: Program, capacity: Capacity, summary: bool = False) -> Size:
     appetite = CPU if capacity.platform == "cpu" else ACCELERATOR
     spare = (memory.USABLE * capacity.memory - PROCESS_BYTES) / _COPIES
     room = int(
         min(capacity.threads * appetite.result_bytes, _MOST_RESULT_BYTES, max(spare, _LEAST_ROOM))
     )
-    most = max(1, room // program.run_bytes)
+    most = max(1, room // (_SUMMARISED_RUN_BYTES if summary else program.run_bytes))
     each = max(appetite.updates / program.run_cost, appetite.width / program.needs.longest_axis)
     return Size(min(capacity.threads * math.ceil(each), most), most)
 
@@ -159,7 +160,7 @@ class _Backlog:
 
     def _pace(self, label: str, panel: int, seeds: int, capacity: Capacity) -> _Pace:
         program, box = self.plan.programs[label, panel], self.plan.panels[label][panel].box
-        size = size_of(program, capacity)
+        size = size_of(program, capacity, self.plan.summary)
         unit = even_share(seeds, min(size.usual // math.prod(box), -(-seeds // self.pieces)))
         like = (*box, unit)
         if unit < seeds:
@@ -211,7 +212,7 @@ def fill_gaps(
             raise InputError(f"{task.label}: {error}") from error.__cause__
         backlog.learn(task, seconds)
         folder = chunks / part.stored.name
-        path = write_chunk(folder, part.number, task.seeds, arrays, plan.summary, backend)
+        path = write_chunk(folder, part.number, task.seeds, arrays, backend)
         if held:
             held.take(part, task.seeds, arrays, path)
         del running[future]

@@ -9,12 +9,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import h5netcdf
 import numpy as np
 import xarray as xr
 
@@ -162,7 +161,9 @@ def provenance(config: str) -> dict[str, str]:
 @cache
 def library_versions() -> str:
     versions = {"regretlab": regretlab.__version__, "python": platform.python_version()}
-    versions |= {name: version(name) for name in _LIBRARIES}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):  # a summary in memory needs only some of them
+            versions[name] = version(name)
     return ", ".join(map(" ".join, versions.items()))
 
 
@@ -240,6 +241,8 @@ def write_tree(tree: xr.DataTree, path: Path, held: bool = False) -> None:
     }
     small["/"].attrs["format_version"] = FORMAT_VERSION
     image = io.BytesIO()
+    import h5netcdf  # which a summary that is not stored does without
+
     with h5netcdf.File(image, "w") as file:
         for group, dataset in small.items():
             # `to_netcdf` would ask any Dask scheduler that is connected for a lock.
@@ -275,6 +278,8 @@ def read_tree(path: Path) -> xr.DataTree:
 
 def header(path: Path) -> dict[str, Any]:
     """The root's attributes, of a file that this version can read."""
+    import h5netcdf
+
     try:
         with h5netcdf.File(path, "r", **_locking(path)) as file:
             attributes = dict(file.attrs)

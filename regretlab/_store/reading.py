@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from regretlab._engine.batches import Arrays, Seeds, box_within, seed_array
+from regretlab._engine.statistics import merged
 from regretlab._store.chunks import VOID, VOID_REASON, Chunk, positions, split, tidy
 from regretlab._store.files import FORMAT_VERSION, Folder, provenance, read_tree
 from regretlab._store.finishing import finish, with_runs
@@ -17,7 +18,6 @@ from regretlab._store.stitching import Held, Piece, Stitched, shape_with
 from regretlab._store.summary import (
     MIDDLE,
     labelled_summary,
-    merged,
     per_seed,
     same_bins,
     with_halves,
@@ -211,17 +211,13 @@ def _summary(frame: xr.Dataset, parts: list[Part]) -> xr.Dataset:
 
 def _merged_parts(frame: xr.Dataset, parts: list[Part]) -> Arrays:
     shape, arrays = frame.precision.shape, {}
-    by_part = [reduce(_merged_chunks, map(_statistics, part.chunks)) for part in parts]
+    by_part = [reduce(merged, map(_statistics, part.chunks)) for part in parts]
     for part, statistics in zip(parts, same_bins(by_part), strict=True):
         for name, values in statistics.items():
             if name not in arrays:
                 arrays[name] = np.zeros((*shape, *values.shape[len(shape) :]), values.dtype)
             arrays[name][part.place] = values
     return arrays
-
-
-def _merged_chunks(first: Arrays, second: Arrays) -> Arrays:
-    return merged(*same_bins([first, second]))
 
 
 def _statistics(chunk: Chunk) -> Arrays:

@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import h5netcdf
 import xarray as xr
 
 from regretlab._engine.batches import Box, box_shape, boxes
@@ -51,6 +50,8 @@ class _PatientFile(io.FileIO):
 
 
 def append_slabs(path: Path, variables: dict[tuple[str, str], xr.Variable], held: bool) -> None:
+    import h5netcdf  # which a summary that is not stored does without
+
     # One slab is written while the next is read. Ctrl-C cannot reach HDF5 in the other thread.
     with _PatientFile(path, "r+") as raw:
         with h5netcdf.File(raw, "a") as file, ThreadPoolExecutor(1) as writer:

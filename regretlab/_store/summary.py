@@ -1,37 +1,22 @@
-"""Statistics over seeds that can be merged, chunk by chunk, in any order."""
+"""Says which statistics a summary needs of the engine, and labels those that come back."""
 
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
+import jax
 import numpy as np
 import xarray as xr
 
 from regretlab._engine.batches import Arrays
+from regretlab._engine.histograms import WEIGHT_SUMS, edges, rebinned
+from regretlab._engine.statistics import LOG_RATIO, Request, merged, of_variable, with_prefix
 from regretlab._maths.accuracy import tolerance
 
 _FEWEST_BINS, _MOST_BINS, _BINS_IN_ALL = 64, 4096, 2**18
 MIDDLE = "first_held_out_seed"  # the attribute of a summary that keeps its halves apart
 _FLOAT64_SHARE = 1e-3  # of the float32 tolerance
-_FINEST_RELATIVE, _FINEST = 2.0**-40, 2.0**-500
-
-
-class Histogram(NamedTuple):
-    """Merges exactly, with no range given in advance.
-
-    A bin's width is a power of two, and its edges are multiples of that width. The width is a
-    function of the least and greatest value alone, and only grows with their range, so each bin of
-    a part lies within one bin of the whole.
-    """
-
-    histogram: np.ndarray  # [..., bins], counts
-    low: np.ndarray  # [...], the least finite value; +∞ if there is none
-    high: np.ndarray
-
-    @property
-    def edges(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where the first bin starts, and the width of each."""
-        return _edges(self.low, self.high, self.histogram.shape[-1])
+_AT_EVERY_CHECKPOINT = ("mean", "squares", "min", "max")
 
 
 def bin_count(cells: int) -> int:
@@ -44,7 +29,7 @@ def per_seed(result: xr.Dataset) -> list[str]:
 
 
 def summary_bytes(frame: xr.Dataset, bins: int) -> int:
-    numbers = 0
+    numbers, bins = 0, bins * (3 if LOG_RATIO in frame else 1)
     for name in per_seed(frame):
         sizes = {dim: length for dim, length in frame[name].sizes.items() if dim != "seed"}
         each = math.prod(sizes.values())
@@ -52,33 +37,51 @@ def summary_bytes(frame: xr.Dataset, bins: int) -> int:
     return (18 if MIDDLE in frame.attrs else 8) * numbers  # the halves add 1¼ times as much
 
 
-def statistics(result: xr.Dataset, bins: int) -> Arrays:
-    """Every array starts with the cells' axes."""
-    seeds = result.seed.values
-    found = {"runs": np.full(result.precision.shape, len(seeds))}
-    with np.errstate(invalid="ignore", over="ignore"):
-        for name in per_seed(result):
-            runs = result.variables[name].transpose(..., "seed")
-            own = _moments(runs.values)
-            if "expert" not in runs.dims:
-                final = runs.isel(t=-1, missing_dims="ignore").values
-                own |= _worst(final, seeds) | histogram_of(final, bins)._asdict()
-            found |= {f"{name}.{statistic}": np.asarray(x) for statistic, x in own.items()}
-    for bound, name in bounded(result).items():
-        found[f"{bound}_violations"] = violations(result, name, bound)
-    return found
+def request_for(
+    frame: xr.Dataset, variables: Mapping[str, jax.ShapeDtypeStruct], bins: int
+) -> tuple[Request, Arrays]:
+    """Return what the engine is to work out for a frame's cells, and the limits of its bounds.
+
+    `variables` are those of one run at one checkpoint.
+    """
+    kept, limits = per_seed(frame), {}
+    for bound, name in bounded(frame).items():
+        sizes = _engine_sizes(frame, name, with_t=True)
+        shape = (*frame.precision.shape, -1, *variables[name].shape)
+        limits[bound] = _limit(frame, bound).set_dims(sizes).values.reshape(shape)
+    request = Request(
+        shapes=tuple((name, one.shape) for name, one in variables.items()),
+        binned=frozenset(name for name in kept if "expert" not in frame.variables[name].dims),
+        bounded=tuple(bounded(frame).items()),
+        bins=bins,
+    )
+    return request, limits
 
 
-def merged(first: Arrays, second: Arrays) -> Arrays:
-    found = {name: first[name] + second[name] for name in first if "." not in name}
-    with np.errstate(invalid="ignore", over="ignore"):
-        for name in (key.removesuffix(".mean") for key in first if key.endswith(".mean")):
-            a, b = _of(first, name), _of(second, name)
-            own = _merged_moments(a, b, first["runs"], second["runs"])
-            if "histogram" in a:
-                own |= _merged_worst(a, b) | merged_histogram(*map(_histogram, (a, b)))._asdict()
-            found |= {f"{name}.{statistic}": np.asarray(x) for statistic, x in own.items()}
-    return found
+def in_frame_order(frame: xr.Dataset, statistics: Arrays) -> Arrays:
+    """Return the engine's statistics of a frame's variables, with axes in the frame's order."""
+
+    def arranged(values: np.ndarray, name: str, statistic: str) -> np.ndarray:
+        sizes = _engine_sizes(frame, name, with_t=statistic in _AT_EVERY_CHECKPOINT)
+        bins = values.shape[-1:] if statistic in ("histogram", *WEIGHT_SUMS) else ()
+        axes = [list(sizes).index(dim) for dim in frame.variables[name].dims if dim in sizes]
+        values = values.reshape((*sizes.values(), *bins))
+        return values.transpose((*axes, *range(len(axes), values.ndim)))
+
+    arrays = {"runs": statistics["runs"]}
+    for name in per_seed(frame):
+        pairs = of_variable(statistics, name).items()
+        arrays |= with_prefix(name, {key: arranged(x, name, key) for key, x in pairs})
+    for bound, name in bounded(frame).items():
+        arrays[f"{bound}_violations"] = arranged(statistics[f"{bound}_violations"], name, "count")
+    return arrays
+
+
+def _engine_sizes(frame: xr.Dataset, name: str, with_t: bool) -> dict[Any, int]:
+    """Return a variable's dimensions in the engine's order: the cells, `t`, and then its own."""
+    sizes, cells = frame.variables[name].sizes, frame.precision.dims
+    rest = sorted(sizes.keys() - {*cells, "seed"}, key=lambda dim: dim != "t")
+    return {dim: sizes[dim] for dim in (*cells, *rest) if with_t or dim != "t"}
 
 
 def labelled_summary(frame: xr.Dataset, arrays: Arrays) -> xr.Dataset:
@@ -86,7 +89,7 @@ def labelled_summary(frame: xr.Dataset, arrays: Arrays) -> xr.Dataset:
     runs = xr.Variable(frame.precision.dims, arrays["runs"], {"long_name": "number of seeds"})
     variables = {"runs": runs}
     for name in per_seed(frame):
-        variables |= dict(_labelled(frame[name], _of(arrays, name), runs))
+        variables |= dict(_labelled(frame[name], of_variable(arrays, name), runs))
     for bound, name in bounded(frame).items():
         dims = [dim for dim in frame[name].dims if dim not in ("seed", "t")]
         counts = xr.Variable(dims, arrays[f"{bound}_violations"].astype(float))
@@ -131,88 +134,38 @@ def _labelled(source: xr.DataArray, own: Arrays, runs: xr.Variable) -> Iterator[
         "max": (dims, own["max"], f"greatest {what}"),
     }
     if "histogram" in own:
-        start, width = _histogram(own).edges
+        start, width = edges(own["low"], own["high"], own["histogram"].shape[-1])
         found |= {
             "worst_seed": (final, own["worst_seed"], f"seed of the greatest final {what}"),
             "histogram": ([*final, "bin"], own["histogram"], f"runs by final {what}"),
             "bin_start": (final, start, "left edge of the first bin"),
             "bin_width": (final, width, "width of a bin, and so the most error of a quantile"),
         }
+    if "log_weight" in own:
+        found |= {
+            "log_weight": ([*final, "bin"], own["log_weight"], "log of a bin's total weight"),
+            "log_square_weight": (
+                [*final, "bin"],
+                own["log_square_weight"],
+                "log of a bin's total squared weight",
+            ),
+        }
     for statistic, (over, values, description) in found.items():
         yield f"{source.name}_{statistic}", xr.Variable(over, values, {"long_name": description})
 
 
-def _of(arrays: Arrays, name: str) -> Arrays:
-    prefix = f"{name}."
-    return {key.removeprefix(prefix): x for key, x in arrays.items() if key.startswith(prefix)}
-
-
-def _histogram(own: Arrays) -> Histogram:
-    return Histogram(*(own[name] for name in Histogram._fields))
-
-
-def _moments(values: np.ndarray) -> Arrays:
-    mean = values.mean(axis=-1)
-    deviations = values - mean[..., None]
-    squares = np.einsum("...s,...s->...", deviations, deviations)
-    return {"mean": mean, "squares": squares, "min": values.min(-1), "max": values.max(-1)}
-
-
-def _merged_moments(a: Arrays, b: Arrays, m: np.ndarray, n: np.ndarray) -> Arrays:
-    """The pairwise update of Chan, Golub and LeVeque, which subtracts no large sums."""
-    m, n = (
-        np.reshape(runs, np.shape(runs) + (1,) * (a["mean"].ndim - np.ndim(runs))) * 1.0
-        for runs in (m, n)
-    )
-    return {
-        "mean": (m * a["mean"] + n * b["mean"]) / (m + n),
-        "squares": a["squares"] + b["squares"] + (a["mean"] - b["mean"]) ** 2 * (m * n / (m + n)),
-        "min": np.minimum(a["min"], b["min"]),
-        "max": np.maximum(a["max"], b["max"]),
-    }
-
-
-def _worst(values: np.ndarray, seeds: np.ndarray) -> Arrays:
-    """A tie goes to the least seed, and NaN counts as the worst."""
-    values = np.where(np.isnan(values), np.inf, values)
-    worst = values.max(axis=-1)
-    tied = np.where(values == worst[..., None], seeds, np.iinfo(np.int64).max)
-    return {"worst": worst, "worst_seed": tied.min(axis=-1)}
-
-
-def _merged_worst(a: Arrays, b: Arrays) -> Arrays:
-    values, seeds = (np.stack([a[key], b[key]], axis=-1) for key in ("worst", "worst_seed"))
-    return _worst(values, seeds)
-
-
 def violations(result: xr.Dataset, name: str, bound: str) -> np.ndarray:
-    """Runs that are above the bound at any checkpoint, by more than rounding can explain."""
+    """Count the runs that exceed the bound at any checkpoint by more than rounding can explain."""
+    above = result.variables[name] > _limit(result, bound)
+    return np.asarray((above.any("t") if "t" in above.dims else above).sum("seed"))
+
+
+def _limit(result: xr.Dataset, bound: str) -> xr.Variable:
     variables = result.variables
     rounds = variables["t" if "t" in variables else "rounds"]
     slack = rounds.copy(data=np.vectorize(tolerance)(rounds.values)).to_base_variable()
     slack = slack * xr.where(variables["precision"] == 32, 1, _FLOAT64_SHARE)
-    above = variables[name] > variables[bound] + 1e-6 * abs(variables[bound]) + slack
-    return np.asarray((above.any("t") if "t" in above.dims else above).sum("seed"))
-
-
-def histogram_of(values: np.ndarray, bins: int) -> Histogram:
-    """Over the last axis. Values that are not finite are in no bin."""
-    finite = np.isfinite(values)
-    low = values.min(axis=-1, where=finite, initial=np.inf)
-    high = values.max(axis=-1, where=finite, initial=-np.inf)
-    return Histogram(_binned(np.where(finite, values, 0), finite, low, high, bins), low, high)
-
-
-def merged_histogram(first: Histogram, second: Histogram) -> Histogram:
-    low, high = np.minimum(first.low, second.low), np.maximum(first.high, second.high)
-    bins = first.histogram.shape[-1]
-
-    def rebinned(part: Histogram) -> np.ndarray:
-        start, width = part.edges
-        left_edges = start[..., None] + width[..., None] * np.arange(bins)
-        return _binned(left_edges, part.histogram, low, high, bins)
-
-    return Histogram(rebinned(first) + rebinned(second), low, high)
+    return variables[bound] + 1e-6 * abs(variables[bound]) + slack
 
 
 def same_bins(summaries: list[Arrays]) -> list[Arrays]:
@@ -222,28 +175,6 @@ def same_bins(summaries: list[Arrays]) -> list[Arrays]:
     for name in names:
         bins = min(arrays[f"{name}.histogram"].shape[-1] for arrays in summaries)
         for arrays in summaries:
-            counts, low, high = own = _histogram(_of(arrays, name))
-            if counts.shape[-1] > bins:
-                start, width = own.edges
-                left_edges = start[..., None] + width[..., None] * np.arange(counts.shape[-1])
-                arrays[f"{name}.histogram"] = _binned(left_edges, counts, low, high, bins)
+            part = of_variable(arrays, name)
+            arrays |= with_prefix(name, rebinned(part, part["low"], part["high"], bins))
     return summaries
-
-
-def _edges(low: np.ndarray, high: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray]:
-    low, high = np.where(low <= high, [low, high], 0)
-    least = np.maximum((high - low) / (bins - 1), _FINEST_RELATIVE * np.maximum(high, -low))
-    width = np.ldexp(1.0, np.frexp(np.maximum(least, _FINEST))[1])
-    return low // width * width, width
-
-
-def _binned(
-    values: np.ndarray, counts: np.ndarray, low: np.ndarray, high: np.ndarray, bins: int
-) -> np.ndarray:
-    start, width = (edge[..., None] for edge in _edges(low, high, bins))
-    # Only entries with a count of 0 can fall outside.
-    index = np.clip(values // width - start / width, 0, bins - 1).astype(np.int64)
-    rows = math.prod(values.shape[:-1])
-    index += bins * np.arange(rows).reshape(*values.shape[:-1], 1)
-    total = np.bincount(index.ravel(), counts.ravel(), rows * bins)
-    return total.astype(np.int64).reshape(*values.shape[:-1], bins)

@@ -29,13 +29,20 @@ from regretlab._engine.batches import (
     seed_array,
     shape_of,
 )
-from regretlab._engine.execute import Capacity, blank_arrays, check_device_name, devices_of, run_box
+from regretlab._engine.execute import (
+    Capacity,
+    blank_arrays,
+    check_device_name,
+    devices_of,
+    run_box,
+    summarise_box,
+)
+from regretlab._engine.statistics import merged
 from regretlab._store.chunks import VOID, VOID_REASON
 from regretlab._store.files import Interrupted, Shard
-from regretlab._store.finishing import with_runs
 from regretlab._store.plan import Program
 from regretlab._store.sources import SOURCE_DIGEST
-from regretlab._store.summary import merged, statistics
+from regretlab._store.summary import in_frame_order, request_for
 from regretlab._util.errors import InputError
 from regretlab._util.jax_settings import usual_settings
 from regretlab._util.sizes import size_text
@@ -43,7 +50,7 @@ from regretlab._util.waiting import result_of
 
 TASKS_PER_PROCESS = 2  # one keeps the cores busy while the other is summed or stored
 PROCESS_BYTES = 4 * 10**8  # Python, JAX and a compilation
-_SEEDS_WORTH_A_LOOP = 16
+_REPLAYED_BYTES = 2**25  # of a faulty summary's runs, at a time
 _ONE_TASK = threading.Lock()  # a task uses all of a Dask worker's cores or devices
 _SCHEDULER_LOST = "the Dask scheduler was lost. Finished chunks are kept"
 
@@ -59,7 +66,7 @@ class Task(NamedTuple):
     frame: xr.Dataset  # for just these cells
     seeds: Seeds
     like: tuple[int, ...]  # the usual (*cells, seeds) of this panel's tasks
-    at_once: int  # the most seeds whose runs may be held in memory
+    at_once: int  # the most seeds that are played in one pass
     summary: bool
 
 
@@ -75,23 +82,51 @@ def compute(
     started, program = time.perf_counter(), programs[task.label, task.panel]
     void, reasons, backends = np.zeros(shape_of(task.box), bool), set(), set()
 
-    def one_pass(first: int) -> Arrays:
-        seeds = seed_array(task.seeds[first : first + task.at_once])
-        grid, checkpoints = (*void.shape, len(seeds)), len(program.batches[0].checkpoints)
-        seeds_last = task.summary and len(seeds) >= _SEEDS_WORTH_A_LOOP
-        arrays = blank_arrays(program.variables, grid, checkpoints, seeds_last)
-        backends.update(
-            run_box(program.batches, task.box, seeds, arrays, devices, on_progress, task.like)
-        )
+    def checked(seeds: np.ndarray, arrays: Arrays) -> Arrays:
         runs, void_reasons = program.check(task.frame, seeds, arrays)
         np.logical_or(void, void_reasons != "", out=void)
         reasons.update(void_reasons[void_reasons != ""])
-        return (
-            statistics(with_runs(task.frame, seeds, runs), program.bins) if task.summary else runs
-        )
+        return runs
 
+    def runs_of(seeds: np.ndarray, on_progress: OnProgress | None) -> Arrays:
+        grid, checkpoints = (*void.shape, len(seeds)), len(program.batches[0].checkpoints)
+        arrays = blank_arrays(program.variables, grid, checkpoints)
+        like = None if task.summary else task.like
+        backends.update(
+            run_box(program.batches, task.box, seeds, arrays, devices, on_progress, like)
+        )
+        return checked(seeds, arrays)
+
+    def summary_of(seeds: np.ndarray, on_progress: OnProgress | None) -> Arrays:
+        wanted = request_for(task.frame, program.variables, program.bins)
+        statistics, used = summarise_box(
+            program.batches, task.box, seeds, *wanted, devices, on_progress, task.like
+        )
+        backends.update(used)
+        if not extremes_pass(statistics):  # only the runs themselves can say where the fault is
+            step = max(1, _REPLAYED_BYTES // (program.run_bytes * void.size))
+            for first in range(0, len(seeds), step):
+                runs_of(seeds[first : first + step], None)
+        return in_frame_order(task.frame, statistics)
+
+    def extremes_pass(statistics: Arrays) -> bool:
+        """Check the least and the greatest values as two runs, in which every fault would show."""
+        extremes = {
+            name: np.stack([statistics[f"{name}.min"], statistics[f"{name}.max"]], void.ndim)
+            for name in program.variables
+        }
+        if "_unsolved" in extremes and extremes["_unsolved"].any():  # its warning names a seed
+            return False
+        try:
+            checked(np.arange(2), extremes)
+        except InputError:
+            return False
+        return True
+
+    play, firsts = summary_of if task.summary else runs_of, range(0, len(task.seeds), task.at_once)
+    passes = (seed_array(task.seeds[first : first + task.at_once]) for first in firsts)
     with usual_settings(devices[0]):
-        arrays = reduce(merged, map(one_pass, range(0, len(task.seeds), task.at_once)))
+        arrays = reduce(merged, (play(seeds, on_progress) for seeds in passes))
     if reasons:
         arrays |= {VOID: void, VOID_REASON: np.array("; ".join(sorted(reasons)))}
     return Outcome(arrays, time.perf_counter() - started, backend_label(backends))

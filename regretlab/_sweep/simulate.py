@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Unpack, get_type_hints, overload
 
 import numpy as np
@@ -25,6 +26,8 @@ from regretlab._util.errors import InputError
 from regretlab._util.jax_settings import planning_device, usual_settings
 from regretlab._util.progress import Progress, progress_bar
 from regretlab._util.trees import as_returned
+
+_SEEDS_WORTH_A_ROW = 128  # from here on, tiles are copied faster into arrays with the seeds last
 
 
 @overload
@@ -72,7 +75,7 @@ def simulate(
             if out is None and client is None and not study.summary:
                 results = _in_memory(study, device, bar)
             else:
-                from regretlab._sweep.storing import results_of  # which needs h5netcdf
+                from regretlab._sweep.storing import results_of  # which is slow to import
 
                 results = results_of(
                     study, out, client=client, device=device, on_progress=bar.update
@@ -103,7 +106,11 @@ def _in_memory(study: Study, device: str | None, bar: Progress) -> dict[str, xr.
     per_seed = sum(math.prod(s.shape) * s.run_bytes(study.held(s)) for s in study.sweeps.values())
     remedy = "use fewer seeds, checkpoints or variables, or else summary=True or out="
     memory.require(per_seed * len(study.seeds), "the result", remedy)
-    batches = [batch for s in study.sweeps.values() for panel in s.batches for batch in panel]
+    batches = [
+        replace(batch, measured=frozenset(study.held(sweep)))
+        for sweep in study.sweeps.values()
+        for batch in chain(*sweep.batches)
+    ]
     bar.update(
         0, len(study.seeds) * sum(math.prod(b.grid) * int(b.checkpoints[-1]) for b in batches)
     )
@@ -115,7 +122,8 @@ def _in_memory(study: Study, device: str | None, bar: Progress) -> dict[str, xr.
 def _result(study: Study, sweep: Sweep, devices: Sequence[Any], bar: Progress) -> xr.Dataset:
     """Play a whole sweep in one piece. It is labelled, checked and finished as a stored one is."""
     seeds = seed_array(study.seeds)
-    arrays = blank_arrays(study.held(sweep), (*sweep.shape, len(seeds)), sweep.checkpoint_count)
+    grid, seeds_last = (*sweep.shape, len(seeds)), len(seeds) >= _SEEDS_WORTH_A_ROW
+    arrays = blank_arrays(study.held(sweep), grid, sweep.checkpoint_count, seeds_last)
     batches = [
         replace(batch, cells=stack.cells_of(batch))
         for stack in sweep.stacks

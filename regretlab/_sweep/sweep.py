@@ -13,6 +13,7 @@ import numpy as np
 
 from regretlab._engine import memory
 from regretlab._engine.batches import BACKENDS, Batch, Cells, Seeds
+from regretlab._engine.statistics import LOG_RATIO
 from regretlab._engine.traces import Survey
 from regretlab._games.pairing import game_for
 from regretlab._protocol.bandit import Bandit
@@ -36,7 +37,6 @@ from regretlab._util.jax_settings import caller_disabled_jit, usual_settings
 MOST_CELLS = 10**8
 MOST_PANELS = 10**5
 _DENSE_SWITCHES = 10  # a switch in this many rounds is rarely what a user means to tune for
-_WEIGHT = "log_likelihood_ratio"  # importance-sampled runs mean nothing without it
 
 
 class Pair(Parameters):
@@ -180,7 +180,7 @@ class Study:
 
     def kept(self, sweep: Sweep) -> list[str]:
         public = [name for name in sweep.variables if not name.startswith("_")]
-        return [name for name in public if self.keep is None or name in (*self.keep, _WEIGHT)]
+        return [name for name in public if self.keep is None or name in (*self.keep, LOG_RATIO)]
 
     def held(self, sweep: Sweep) -> dict[str, jax.ShapeDtypeStruct]:
         """The kept variables, and those in which faults show."""
@@ -200,7 +200,7 @@ def plan_study(forecasters: Any, regimes: Any, **options: Unpack[Options]) -> St
 
     def plan(forecaster: Any, regime: Any) -> Sweep:
         sweep = plan_sweep(forecaster, regime, **options)
-        _check_reduction(sweep, keep, summary)
+        _check_kept(sweep, keep)
         _warn_if_retuned(sweep)
         _warn_if_reweighting_late(sweep)
         return sweep
@@ -321,13 +321,8 @@ def _warn_if_reweighting_late(sweep: Sweep) -> None:
             )
 
 
-def _check_reduction(sweep: Sweep, keep: tuple[str, ...] | None, summary: bool) -> None:
+def _check_kept(sweep: Sweep, keep: tuple[str, ...] | None) -> None:
     known = [name for name in sweep.variables if not name.startswith("_")]
     for name in keep or ():
         if name not in known:
             raise unknown("variable to keep", name, known)
-    if summary and _WEIGHT in known:
-        raise InputError(
-            "importance-sampled runs cannot be summarised, as each counts only with its own "
-            f"{_WEIGHT}: to save space, choose variables with keep and ask for fewer checkpoints"
-        )

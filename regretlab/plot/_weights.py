@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib import colors
 from matplotlib.axes import Axes
 
-from regretlab._analysis.intervals import LOG_RATIO, mean_over_seeds, warn_if_fragile
+from regretlab._analysis.intervals import is_weighted, mean_over_seeds, warn_if_fragile
 from regretlab._analysis.results import Datasets, Result
 from regretlab._analysis.selection import selected
 from regretlab._util.errors import InputError
@@ -63,7 +63,7 @@ def _prepared(
     if seeds is not None and len(seeds) == 1:  # the run as it was played, with no reweighting
         data = data[["weights"]]
     estimates = mean_over_seeds(data, variable)
-    if LOG_RATIO in data:  # otherwise only weights too small to see are fragile
+    if is_weighted(data):  # otherwise only weights too small to see are fragile
         warn_if_fragile(estimates, "the weights")
     means = estimates["mean"].transpose("expert", "t")
     if log and (means < 0).any():

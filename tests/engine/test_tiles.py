@@ -182,7 +182,7 @@ def test_any_tile_survives_the_trip_to_the_device_and_back(batch, grid, experts,
     layout = layouts.cpu_layout(tuple(grid), needs, batch.checkpoints, workers)
     runs = np.arange(np.prod(grid)).reshape(grid)
     box = tuple(slice(0, min(n, step)) for n, step in zip(grid, layout.tile, strict=True))
-    back = player.on_grid(player.cut_tile(runs, [0] * len(grid), layout)[None], box, layout)
+    back = layout.on_grid(player.cut_tile(runs, [0] * len(grid), layout)[None])[box]
     np.testing.assert_array_equal(back[..., 0], runs[box])
 
 

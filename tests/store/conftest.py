@@ -8,7 +8,12 @@ from regretlab._store import dispatch
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
+    """A summary's chunks get as few seeds as those of runs do."""
+    size_of = dispatch.size_of
     monkeypatch.setattr(dispatch, "_MOST_RESULT_BYTES", common.CHUNK_BYTES)
+    monkeypatch.setattr(
+        dispatch, "size_of", lambda program, capacity, *_: size_of(program, capacity)
+    )
 
 
 @pytest.fixture(scope="session")

@@ -142,6 +142,7 @@ import regretlab as rl
 from regretlab._util import progress
 progress.QUIET_SECONDS = 0
 rl.simulate(rl.Hedge(), rl.IID([0.3, 0.5]), rounds=10, progress=True)
+rl.simulate(rl.Hedge(), rl.IID([0.3, 0.5]), rounds=10, summary=True)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stderr == ""

@@ -150,6 +150,15 @@ class Builder:
         order = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
         return Value(self.let(f"shufflevector {x}, {x.type} poison, {order}"), x.dtype, len(lanes))
 
+    def across_lanes(self, operation: str, x: Value) -> Value:
+        """Combine all of a vector's lanes into one number, a half at a time."""
+        while x.width > 1:
+            lanes, half = range(x.width), x.width // 2
+            x = self.apply(
+                operation, self.shuffled(x, lanes[:half]), self.shuffled(x, lanes[half:])
+            )
+        return x
+
     def spread(self, x: Value, width: int) -> Value:
         if x.width == width:
             return x

@@ -101,11 +101,16 @@ def this_processor() -> Processor:
     return Processor(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 
+def vector_attributes(processor: Processor) -> str:
+    """Return the attributes that let a function use the processor's widest vectors."""
+    bits = 8 * processor.vector_bytes
+    aligned = "alignstack(64)"  # or a spilled vector may span two cache lines
+    widths = f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+    return f"noinline nounwind {aligned} {widths}"
+
+
 def module_text(functions: Sequence[Function], processor: Processor) -> str:
     declarations = {line: None for function in functions for line in function.declarations}
-    bits = 8 * processor.vector_bytes
-    attributes = "noinline nounwind alignstack(64)"  # or a spilled vector may span two cache lines
-    attributes += f' "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
     lines = [
         _ENTRY.format(**(_X86_MODES if processor.x86 else _ARM_MODES)),
         *declarations,
@@ -115,7 +120,9 @@ def module_text(functions: Sequence[Function], processor: Processor) -> str:
     hurried = "optnone " + f'"target-features"="{processor.features},-avx2" ' * processor.x86
     for function in functions:
         own = hurried * (function.name == "start")
-        lines.append(f"define void @{function.name}({SIGNATURE}) {own}{attributes} {{")
+        lines.append(
+            f"define void @{function.name}({SIGNATURE}) {own}{vector_attributes(processor)} {{"
+        )
         lines += [*function.variables, *function.lines, "ret void", "}"]
     return "\n".join(lines)
 
@@ -138,13 +145,13 @@ def optimised(text: str, processor: Processor) -> tuple[Any, Any]:
     return module, machine
 
 
-def loaded(text: str) -> Any:
-    """The function `advance`. Like any that ctypes calls, it runs without Python's lock."""
+def loaded(text: str, name: str = "advance", signature: Any = _ADVANCE) -> Any:
+    """Compile a module and return one of its functions, which runs without Python's lock."""
     llvm, processor = _llvm(), this_processor()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(processor))
-    for name in re.findall(r"^declare .* @(\w+)\(", text, re.MULTILINE):
-        if not llvm.address_of_symbol(name):  # LLVM would end the process for want of it
-            raise Unsupported(f"{name}, which this system's C library lacks")
+    for called in re.findall(r"^declare .* @(\w+)\(", text, re.MULTILINE):
+        if not llvm.address_of_symbol(called):  # LLVM would end the process for want of it
+            raise Unsupported(f"{called}, which this system's C library lacks")
 
     def object_code() -> bytes:
         module, machine = optimised(text, processor)
@@ -153,6 +160,6 @@ def loaded(text: str) -> Any:
     source = repr((text, processor, llvm.llvm_version_info, _SETTINGS))
     engine.add_object_file(llvm.ObjectFileRef.from_data(remembered(source, object_code)))
     engine.finalize_object()
-    advance = _ADVANCE(engine.get_function_address("advance"))
-    advance.engine = engine  # type: ignore[attr-defined]  # which owns the code
-    return advance
+    function = signature(engine.get_function_address(name))
+    function.engine = engine  # which owns the code
+    return function

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ _VECTOR = 16  # float32 numbers in a cache line
 _SHORTEST_INNER, _LONGEST_INNER = 48, 512  # LLVM unrolls a shorter loop, and vectorises it badly
 _SHORTEST_CUT = 5 * _VECTOR
 _GPU_BLOCK, _GPU_UNROLL = 32, 4
+_GPU_TILE_RUNS, _GPU_BYTES_PER_CALL = 2**18, 2**27
 _STATE_COPIES = 8  # an allowance for a round's temporaries
 _CHECKPOINTS_PER_CALL, _BYTES_PER_CALL = 1024, 2**25
 # XLA's one-kernel emitter has no sort, scatter or library call. Anything unlisted keeps it off.
@@ -53,12 +55,23 @@ class Layout:
         shape = (*values.shape[:-2], max(values.shape[-2], self.packing), self.tile[self.order[-1]])
         return np.broadcast_to(values, shape).reshape(*shape[:-2], -1, self.packing * shape[-1])
 
-    def unpacked(self, values: np.ndarray) -> np.ndarray:
+    def on_grid(self, measured: Any) -> Any:
+        """Turn an array of NumPy or JAX from [rounds, *own and lanes] to [*tile, rounds, *own]."""
+        own, lanes = self.loop.lanes.split(tuple(range(1, measured.ndim)))
+        values = self._unpacked(measured.transpose(0, *own, *lanes))
+        lanes_first = (np.argsort(self.order) + 1 + len(own)).tolist()
+        values = values.transpose(*lanes_first, *range(1 + len(own)))
+        return values[
+            tuple(slice(None) if a in self.order else None for a in range(len(self.tile)))
+        ]
+
+    def _unpacked(self, values: Any) -> Any:
         if self.packing == 1 or values.shape[-2:] == (1, 1):
             return values
         outer, inner = (self.tile[axis] for axis in self.order[-2:])
         shape = (*values.shape[:-2], outer // self.packing, inner * self.packing)
-        return np.broadcast_to(values, shape).reshape(*shape[:-2], outer, inner)
+        values = values.__array_namespace__().broadcast_to(values, shape)
+        return values.reshape(*shape[:-2], outer, inner)
 
 
 def cpu_layout(grid: Shape, needs: Survey, checkpoints: np.ndarray, workers: int) -> Layout:
@@ -103,7 +116,12 @@ def cpu_layout(grid: Shape, needs: Survey, checkpoints: np.ndarray, workers: int
 
 
 def accelerator_layout(
-    grid: Shape, needs: Survey, checkpoints: np.ndarray, workers: int, memory: int
+    grid: Shape,
+    needs: Survey,
+    checkpoints: np.ndarray,
+    workers: int,
+    memory: int,
+    summarised: bool = False,
 ) -> Layout:
     """Every operation launches a kernel, so tiles are as wide as half of `memory` allows."""
     bytes_per_run = (
@@ -111,7 +129,10 @@ def accelerator_layout(
         + _GPU_BLOCK * needs.data_bytes
         + min(len(checkpoints), _CHECKPOINTS_PER_CALL) * needs.checkpoint_bytes
     )
-    room = max(1, memory // 2 // bytes_per_run)
+    # While the host stores one tile's runs, the device should have another to play.
+    runs = math.prod(grid)
+    most = runs if summarised else max(_GPU_TILE_RUNS, -(-runs // (4 * workers)))
+    room = max(1, min(memory // 2 // bytes_per_run, most))
     tile = [1] * len(grid)
     for axis, length in enumerate(grid):
         tile[axis] = even_share(length, room // math.prod(tile))
@@ -120,7 +141,8 @@ def accelerator_layout(
     lanes = Lanes(0, len(order)) if math.prod(tile) >= needs.longest_axis else Lanes(len(order), 0)
     block = _block_length(_GPU_BLOCK, checkpoints)
     loop = Loop(lanes, block, unroll=min(_GPU_UNROLL, block))
-    return Layout(tuple(tile), tuple(order), 1, loop, _per_call(tile, needs, checkpoints))
+    per_call = _per_call(tile, needs, checkpoints, memory if summarised else _GPU_BYTES_PER_CALL)
+    return Layout(tuple(tile), tuple(order), 1, loop, per_call)
 
 
 def _block_length(most: int, checkpoints: np.ndarray) -> int:
@@ -130,8 +152,10 @@ def _block_length(most: int, checkpoints: np.ndarray) -> int:
     )
 
 
-def _per_call(tile: list[int], needs: Survey, checkpoints: np.ndarray) -> int:
-    affordable = _BYTES_PER_CALL // (math.prod(tile) * needs.checkpoint_bytes)
+def _per_call(
+    tile: list[int], needs: Survey, checkpoints: np.ndarray, most_bytes: int = _BYTES_PER_CALL
+) -> int:
+    affordable = most_bytes // (math.prod(tile) * needs.checkpoint_bytes)
     return _power_of_two(min(2 * len(checkpoints) - 1, _CHECKPOINTS_PER_CALL, affordable))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from regretlab._engine.batches import Arrays, Batch, Box, shape_of, whole
+from regretlab._engine.batches import Batch, Box, OnDevice
 from regretlab._engine.traces import TracedGame
 from regretlab._engine.xla.layout import Layout, accelerator_layout, cpu_layout
 from regretlab._engine.xla.loop import compiled
@@ -22,7 +22,11 @@ def choose_layout(batch: Batch, workers: Sequence[Any]) -> Layout:
     memory = min(
         (each.memory_stats() or {}).get("bytes_limit") or _ASSUMED_BYTES for each in workers
     )
-    return accelerator_layout(batch.grid, needs, batch.checkpoints, len(workers), memory)
+    devices = len(set(workers))
+    memory = memory * devices // len(workers)
+    return accelerator_layout(
+        batch.grid, needs, batch.checkpoints, devices, memory, batch.summarised
+    )
 
 
 def cut_tile(leaf: np.ndarray, corner: Sequence[int], layout: Layout) -> np.ndarray:
@@ -40,33 +44,20 @@ def cut_tile(leaf: np.ndarray, corner: Sequence[int], layout: Layout) -> np.ndar
     return leaf.transpose(layout.loop.lanes.join(tuple(range(own)), tuple(range(own, leaf.ndim))))
 
 
-def on_grid(measured: np.ndarray, box: Box, layout: Layout) -> np.ndarray:
-    """From [rounds, *own and lanes] to [*box, rounds, *own]."""
-    order = layout.order
-    own, lanes = layout.loop.lanes.split(tuple(range(1, measured.ndim)))
-    values = layout.unpacked(measured.transpose(0, *own, *lanes))
-    values = values.transpose(*(np.argsort(order) + 1 + len(own)).tolist(), *range(1 + len(own)))
-    values = np.expand_dims(values, tuple(a for a in range(len(box)) if a not in order))
-    return values[whole(shape_of(box))]
-
-
 class XlaPlayer:
     def __init__(self, batch: Batch, layout: Layout, device: Any) -> None:
         self.layout, self.device = layout, device
         self.steps, self.leaves = batch.steps, jax.tree.leaves(batch.game)
         self.placed: dict[int, jax.Array] = {}
 
-    def play(self, box: Box, calls: Iterable[np.ndarray]) -> Iterator[Arrays]:
+    def play(self, box: Box, calls: Iterable[np.ndarray]) -> Iterator[OnDevice]:
         layout, game = self.layout, self._game(box)
         start, advance = compiled(self.device.platform, layout.loop.one_kernel)
         progress = start(layout.loop, game)
         for rounds in calls:
             padded = np.resize(rounds, layout.checkpoints_per_call)
             progress, measured = advance(layout.loop, game, progress, padded, len(rounds))
-            yield {
-                name: on_grid(np.asarray(x)[: len(rounds)], box, layout)
-                for name, x in measured.items()
-            }
+            yield OnDevice(jax.block_until_ready(measured), layout)
 
     def _game(self, box: Box) -> TracedGame:
         corner = [side.start for side in box]
