@@ -43,10 +43,18 @@ def selected(
     """Return the part of a result that the keywords name, and the variable to read from it."""
     found = picked(result, cell)
     variable = default_variable(found) if variable is None else variable
+    having = {leaf: data for leaf, data in found.items() if not _lacks_quantity(data, variable)}
+    found = having or found
     for leaf, data in found.items():
         with in_regime(leaf.regime):
             check_variable(data, variable)
     return {leaf: for_variable(data, variable, cell) for leaf, data in found.items()}, variable
+
+
+def _lacks_quantity(data: xr.Dataset, variable: str) -> bool:
+    """Return whether a variable was asked of every learner's `observe`, and this one has none."""
+    asked = data.attrs.get("observed", "").split()
+    return variable in asked and variable not in variable_names(data)
 
 
 def picked(result: Result, cell: Mapping[str, Any]) -> dict[Leaf, xr.Dataset]:

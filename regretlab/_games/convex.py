@@ -173,7 +173,7 @@ class ConvexGame(ScoredGame):
             if (risks := self._risks(optional["point"], data)) is not None:
                 found |= {"excess_risk": risks[0] - risks[1], "pseudo_regret": score.pseudo_regret}
                 optional["risk"] = risks[0]
-        return found | self.recorded(optional, score.metrics)
+        return found | self.recorded(optional, score.metrics) | self.observations(carry.state)
 
     def _domain(self) -> Any:
         return cast_floats(self.regime.domain, self.dtype)

@@ -95,7 +95,7 @@ class EpisodeGame(ScoredGame):
         found = self.variables(score, _best(carry), excess, {})
         if hoped is not None:
             found["optimism"] = carry.least - self._process().start @ hoped
-        return found
+        return found | self.observations(carry.state)
 
     def _round(self, carry: Carry, t: jax.Array) -> tuple[View, Any, Any, Score, jax.Array]:
         """The view, the policy, the costs hoped for, the next score and the excess risk."""

@@ -49,7 +49,7 @@ class FullInformation(ScoredGame):
             "log_weights": cast_floats(self.learner, float)._log_play(state, move.view),
             "prediction": move.prediction,
         }
-        return self.variables(score, data, excess, optional)
+        return self.variables(score, data, excess, optional) | self.observations(carry.state)
 
     def move(self, state: State, data: Round, t: jax.Array) -> Move:
         learner: Forecaster = self.rounded_learner

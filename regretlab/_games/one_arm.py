@@ -66,7 +66,9 @@ class BanditGame(ScoredGame):
             "log_weights": None if weights is None else jnp.log(weights),
             "pulls": after.pulls if data[0].arms is None else None,
         }
-        return self.variables(after.score, data[0], excess, optional)
+        return self.variables(after.score, data[0], excess, optional) | self.observations(
+            carry.state
+        )
 
     def _round(
         self, carry: Carry, data: Round, stream: Stream, t: jax.Array

@@ -1,6 +1,7 @@
 """What every game with a learner and a regime shares: its fields, its data and its score."""
 
 import math
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -56,6 +57,7 @@ class ScoredGame(Game, kw_only=True):
     experts: int
     budgets: tuple[int, ...] = field(static=True, vector=True)
     record: tuple[str, ...] = field(default=(), static=True, vector=True)
+    observed: tuple[str, ...] = field(default=(), static=True, vector=True)  # of `observe`
     metrics: tuple[Metric, ...] = ()
     delay: int = 0
     update_every: int = 1
@@ -275,6 +277,29 @@ class ScoredGame(Game, kw_only=True):
         for metric, state in zip(self.metrics, states, strict=True):
             found[metric._variable()] = metric._value(state, self.experts)
         return found
+
+    def observations(self, state: State) -> dict[str, jax.Array]:
+        """Return the recorded quantities of the learner, from the state before their round."""
+        shown, found = self.observable(state) if self.observed else {}, {}
+        for name in filter(shown.__contains__, self.observed):
+            with blame(self.learner, "observe"):
+                found[name] = jnp.asarray(shown[name], float)
+            if found[name].shape not in ((), (self.experts,)):
+                raise InputError(
+                    f"{self.name}.observe must give one number or shape ({self.experts},) as "
+                    f"{name!r}, not shape {found[name].shape}"
+                )
+        return found
+
+    def observable(self, state: State) -> Mapping[str, Any]:
+        """Return all that the learner's `observe` gives, in float64."""
+        learner, state = cast_floats((self.learner, self.current(state)), float)
+        with blame(learner, "observe"):
+            shown = learner.observe(state)
+        if not isinstance(shown, Mapping):
+            kind = type(shown).__name__
+            raise InputError(f"{self.name}.observe must return {{name: value}}, not {kind}")
+        return shown
 
 
 def watched(score: Score, legal: jax.Array) -> Score:

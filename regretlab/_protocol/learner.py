@@ -107,7 +107,7 @@ class Learner(Parameters):
     _claims: ClassVar[tuple[str, ...]] = ("bound", "metric_bound", "fast_forms")
     _outside_rule: ClassVar[tuple[str, ...]] = (
         *("tuned", "for_setting"),  # these only choose the parameters
-        *("bound_needs_range", "bound_holds", "bound_on", "knows_delay"),
+        *("bound_needs_range", "bound_holds", "bound_on", "knows_delay", "observe"),
     )
 
     def tuned(self, setting: Setting) -> Mapping[str, Numeric]:
@@ -158,6 +158,14 @@ class Learner(Parameters):
     def fast_forms(self, setting: Setting) -> Iterable[FastForm]:
         """Yield the fast forms, fastest first. Other cells run this learner in float64."""
         return ()
+
+    def observe(self, state: State) -> Mapping[str, Numeric]:
+        """Return quantities of the rule by name, from the state that plays round t.
+
+        Each is one number, or one for each expert. `record=["eta"]` makes the one called "eta" a
+        variable of the result. It is traced by JAX, and runs only at the checkpoints.
+        """
+        return {}
 
     def played_state(self, state: State, feedback: Feedback) -> State:
         """Return the state that played the round, which under late feedback is older than `state`.

@@ -1,5 +1,6 @@
 """A forecaster that passes everything on to another."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -83,6 +84,10 @@ class Wrapper(Forecaster):
 
     def awake_state(self, state: State, awake: jax.Array) -> State:
         return state if writes(type(self), "init") else self.forecaster.awake_state(state, awake)
+
+    def observe(self, state: State) -> Mapping[str, Numeric]:
+        """A wrapper that writes `init` has its own state, which its forecaster cannot read."""
+        return {} if writes(type(self), "init") else self.forecaster.observe(state)
 
     def mix_advice(self, state: State, view: View, weights: jax.Array) -> jax.Array:
         return self.forecaster.mix_advice(state, view, weights)

@@ -158,6 +158,9 @@ def _attributes(sweep: Sweep) -> dict[str, Any]:
     }
     for metric in sweep.pair.metrics:
         attributes[f"{metric._variable()}_better"] = metric.better or "neither"
+    if sweep.to_observe:
+        attributes["observed"] = " ".join(sweep.to_observe)
+        attributes |= {f"{name}_better": "neither" for name in sweep.observed}
     shared: dict[str, list[Any]] = {
         "rounds": [panel.setting.rounds for panel in sweep.panels],
         "dimension" if first.setting.domain else "experts": [

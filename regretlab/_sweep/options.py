@@ -77,8 +77,8 @@ class Options(TypedDict, total=False):
         Option(
             (),
             "further variables: weights, log_weights, prediction, risk, dot_risk, bayes_risk, "
-            "losses, expert_loss, expert_risk, max_regret; for bandits, arm and pulls; and any "
-            "`Metric`, such as `SwapRegret()`.",
+            "losses, expert_loss, expert_risk, max_regret; for bandits, arm and pulls; any "
+            "`Metric`, such as `SwapRegret()`; and any name that a learner's `observe` gives.",
         ),
     ]
     delay: Annotated[

@@ -18,7 +18,7 @@ from regretlab._engine.traces import Survey
 from regretlab._games.pairing import game_for
 from regretlab._protocol.bandit import Bandit
 from regretlab._protocol.game import Labels
-from regretlab._protocol.learner import Learner
+from regretlab._protocol.learner import FastForm, Learner
 from regretlab._protocol.metric import Metric
 from regretlab._protocol.parameters import Parameters, check_label_order, list_values
 from regretlab._protocol.rates import Tuned
@@ -28,7 +28,13 @@ from regretlab._sweep import arguments
 from regretlab._sweep.axes import Axis, Layout, Swept, find_layout, groups_along, on_grid
 from regretlab._sweep.options import Options, with_defaults
 from regretlab._sweep.panel import Panel
-from regretlab._sweep.recording import Record, check_names, checked_record
+from regretlab._sweep.recording import (
+    Record,
+    check_names,
+    check_observed,
+    checked_record,
+    observable_names,
+)
 from regretlab._sweep.stacks import Stack, stacked
 from regretlab._sweep.values import checked
 from regretlab._util.errors import InputError, unknown, warn
@@ -59,6 +65,7 @@ class Sweep:
     given_checkpoints: np.ndarray | None  # None if `rounds` is swept, for final values only
     shows_switches: bool  # whether the rounds around known switches are checkpoints too
     record: tuple[str, ...]
+    to_observe: tuple[str, ...]  # as asked for; this learner may lack some
     dtype: str | None
     backend: str
 
@@ -100,6 +107,16 @@ class Sweep:
         return np.union1d(self.given_checkpoints, around)
 
     @cached_property
+    def observable(self) -> list[str]:
+        """The names of all that the learner's `observe` gives."""
+        panel = self.panels[0]
+        return observable_names(panel.batch(*self._general_form(panel), np.zeros(1), np.ones(1)))
+
+    @cached_property
+    def observed(self) -> tuple[str, ...]:
+        return tuple(name for name in self.to_observe if name in self.observable)
+
+    @cached_property
     def stacks(self) -> list[Stack]:
         """The panels as the engine takes them, on a stand-in for the seeds."""
         singles = [Stack(panel, panel.cells, list(self._batches(panel))) for panel in self.panels]
@@ -124,9 +141,13 @@ class Sweep:
     @property
     def labels(self) -> Labels:
         names = (metric._variable() for metric in self.pair.metrics)
+        entry = dict.fromkeys(names, "expert")
+        entry |= dict.fromkeys(
+            self.observed, "coordinate" if self.panels[0].setting.domain else "expert"
+        )
         return game_for(self.pair.forecaster, self.pair.regime).labels | {
-            name: (("expert",) * self.variables[name].ndim, name.replace("_", " "))
-            for name in names
+            name: ((dim,) * self.variables[name].ndim, name.replace("_", " "))
+            for name, dim in entry.items()
         }
 
     def checkpoints_of(self, panel: Panel) -> np.ndarray:
@@ -159,9 +180,16 @@ class Sweep:
         return Panel(cells, name, learner, pair.regime, setting, budgets, record, retuned)
 
     def _batches(self, panel: Panel) -> Iterator[Batch]:
-        for cells, form in panel.forms(self.dtype):
+        # A fast form has another state, and its accuracy is known only for regret.
+        forms = [self._general_form(panel)] if self.observed else panel.forms(self.dtype)
+        for cells, form in forms:
             batch = panel.batch(cells, form, np.zeros(1), self.checkpoints_of(panel))
+            batch = replace(batch, game=batch.game._replace(observed=self.observed))
             yield replace(batch, cells=cells, backend=self.backend, dtype=form.dtype)
+
+    def _general_form(self, panel: Panel) -> tuple[Cells, FastForm]:
+        """Return all of a panel's cells, and its learner as it was written."""
+        return tuple(map(np.arange, panel.shape)), FastForm(panel.learner, self.dtype or "float64")
 
 
 @dataclass(frozen=True)
@@ -196,7 +224,7 @@ def plan_study(forecasters: Any, regimes: Any, **options: Unpack[Options]) -> St
         raise InputError(f"summary must be true or false, not {summary!r:.80}")
     keep = arguments.checked_keep(options["keep"])
     recorded = checked_record(options["record"], keep or ())
-    options["record"] = (*recorded.names, *recorded.metrics)
+    options["record"] = (*recorded.names, *recorded.metrics, *recorded.observed)
 
     def plan(forecaster: Any, regime: Any) -> Sweep:
         sweep = plan_sweep(forecaster, regime, **options)
@@ -216,6 +244,8 @@ def plan_study(forecasters: Any, regimes: Any, **options: Unpack[Options]) -> St
             if not (place or name):
                 raise
             raise InputError(f"{label}: {error}") from error.__cause__
+    if recorded.observed:
+        check_observed(recorded.observed, {n for s in sweeps.values() for n in s.observable})
     chosen = arguments.seeds_for(options["seeds"], [s.panels[0].regime for s in sweeps.values()])
     return Study(sweeps, chosen, keep, summary, single=not isinstance(forecasters, Mapping))
 
@@ -256,8 +286,6 @@ def plan_sweep(forecaster: Any, regime: Any, **options: Unpack[Options]) -> Swee
     )
     layout = find_layout(pair, {"budget": budget, "seeds": options["seeds"]})
     check_label_order(forecaster, regime, *recorded.metrics)
-    names = [axis.name for axis in layout.axes] + [one.name for one in layout.swept]
-    check_names(recorded, game.labels, [*names, *layout.coordinates])
     if (cells := math.prod(len(axis.values) for axis in layout.axes)) > MOST_CELLS:
         raise InputError(
             f"the sweep has {cells:,} cells; the limit is {MOST_CELLS:,}. Plain sequences are "
@@ -280,9 +308,12 @@ def plan_sweep(forecaster: Any, regime: Any, **options: Unpack[Options]) -> Swee
         given_checkpoints=None if sweeps_rounds else arguments.checkpoint_rounds(asked, longest),
         shows_switches=checkpoints is None,
         record=recorded.names,
+        to_observe=recorded.observed,
         dtype=arguments.checked_dtype(options["dtype"]),
         backend="eager" if caller_disabled_jit() and backend != "native" else backend,
     )
+    names = [*sweep.dims, *(one.name for one in layout.swept), *layout.coordinates]
+    check_names(recorded._replace(observed=sweep.observed), game.labels, names)
     state_bytes = max(needs.state_bytes for needs in sweep.surveys)
     shorter = "a shorter delay, " if np.any(pair.delay) else ""
     memory.require(4 * state_bytes, "one run", f"use {shorter}fewer experts or a smaller budget")
@@ -324,5 +355,5 @@ def _warn_if_reweighting_late(sweep: Sweep) -> None:
 def _check_kept(sweep: Sweep, keep: tuple[str, ...] | None) -> None:
     known = [name for name in sweep.variables if not name.startswith("_")]
     for name in keep or ():
-        if name not in known:
+        if name not in (*known, *sweep.to_observe):
             raise unknown("variable to keep", name, known)

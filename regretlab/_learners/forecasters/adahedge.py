@@ -51,6 +51,9 @@ class AdaHedge(LearnsFromOwnPlay):
     def log_weights(self, state: AdaHedgeState) -> jax.Array:
         return jax.nn.log_softmax(log_scores(state.lag, state.gap))
 
+    def observe(self, state: AdaHedgeState) -> dict[str, Numeric]:
+        return {"rate": rate_for(state.lag, state.gap)}
+
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         require_no_switches(self, setting)
         log_experts = np.log(setting.experts)
@@ -103,6 +106,11 @@ def log_scores(lag: jax.Array, gap: jax.Array) -> jax.Array:
     """−β·lag at the rate β = ln q/Δ, where `gap` is Δ. Δ = 0 follows the leader."""
     hedged = -lag * (_log_experts(lag) / positive_or_one(gap))
     return jnp.where(gap > 0, hedged, jnp.where(lag == 0, 0, -jnp.inf))
+
+
+def rate_for(lag: jax.Array, gap: jax.Array) -> jax.Array:
+    """Return β = ln q/Δ, which is infinite while the rule follows the leader."""
+    return _log_experts(lag) / gap
 
 
 def hedge_weights(lag: jax.Array, gap: jax.Array) -> jax.Array:

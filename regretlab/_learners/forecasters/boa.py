@@ -82,6 +82,9 @@ class BOA(RegretBased):
             raise NoBound("BOA's bound is for a fixed scale, such as scale=Tuned()")
         return self._scaled_bound(self.scale, setting, t)
 
+    def observe(self, state: BOAState) -> dict[str, Numeric]:
+        return {"rate": self._rates(state.variation)}
+
     def _rates(self, variation: jax.Array) -> jax.Array:
         if self.scale is None:
             return 1 / jnp.sqrt(positive_or_one(_OPERA_FACTOR * variation))

@@ -49,6 +49,9 @@ class DoublingHedge(Forecaster):
     def log_weights(self, state: DoublingState) -> jax.Array:
         return jax.nn.log_softmax(self._scores(state))
 
+    def observe(self, state: DoublingState) -> dict[str, Numeric]:
+        return {"rate": self._rate(state)}
+
     def tuned(self, setting: Setting) -> dict[str, Numeric]:
         return {"scale": setting.width * math.sqrt(stretch(setting))}
 
@@ -65,5 +68,8 @@ class DoublingHedge(Forecaster):
         yield FastForm(self, "float64", checked=False)  # it normalises its weights
 
     def _scores(self, state: DoublingState) -> jax.Array:
+        return -penalty(self._rate(state), state.lag)
+
+    def _rate(self, state: DoublingState) -> jax.Array:
         unit_rate = jnp.sqrt(8 * math.log(len(state.lag)) / state.epoch.astype(state.lag.dtype))
-        return -penalty(unit_rate / rate_at(self.scale, 1), state.lag)
+        return unit_rate / rate_at(self.scale, 1)

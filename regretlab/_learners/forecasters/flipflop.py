@@ -8,7 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from regretlab import FastForm, Feedback, Setting
-from regretlab._learners.forecasters.adahedge import after_round, hedge_weights, log_scores
+from regretlab._learners.forecasters.adahedge import (
+    after_round,
+    hedge_weights,
+    log_scores,
+    rate_for,
+)
 from regretlab._learners.forecasters.guards import zero_below
 from regretlab._learners.forecasters.own_play import LearnsFromOwnPlay
 from regretlab._learners.forecasters.prior import require_no_switches
@@ -62,6 +67,9 @@ class FlipFlop(LearnsFromOwnPlay):
 
     def log_weights(self, state: FlipFlopState) -> jax.Array:
         return jax.nn.log_softmax(log_scores(state.lag, state.gap))
+
+    def observe(self, state: FlipFlopState) -> dict[str, Numeric]:
+        return {"rate": rate_for(state.lag, state.gap)}
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         require_no_switches(self, setting)

@@ -43,8 +43,7 @@ class MLPoly(RegretBased):
         return MLPolyState(jnp.zeros(experts), jnp.zeros(experts), jnp.zeros(()))
 
     def weights(self, state: MLPolyState) -> jax.Array:
-        floor = state.largest if self.scale is None else rate_at(self.scale, 1) ** 2
-        scores = jnp.maximum(state.regret, 0) / positive_or_one(floor + state.variation)
+        scores = jnp.maximum(state.regret, 0) / positive_or_one(self._inverse_rates(state))
         return normalised(jnp.where(scores.max() == 0, 1, scores))
 
     def log_weights(self, state: MLPolyState) -> jax.Array:
@@ -60,6 +59,13 @@ class MLPoly(RegretBased):
 
     def fast_forms(self, setting: Setting) -> Iterator[FastForm]:
         yield FastForm(self, "float64", checked=False)  # it normalises its weights
+
+    def observe(self, state: MLPolyState) -> dict[str, Numeric]:
+        return {"rate": 1 / self._inverse_rates(state)}
+
+    def _inverse_rates(self, state: MLPolyState) -> jax.Array:
+        floor = state.largest if self.scale is None else rate_at(self.scale, 1) ** 2
+        return floor + state.variation
 
     def _add(self, state: MLPolyState, regrets: jax.Array) -> MLPolyState:
         squares = regrets**2

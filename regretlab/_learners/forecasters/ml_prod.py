@@ -45,6 +45,9 @@ class MLProd(RegretBased):
         rates = _rates(state.variation)
         return jax.nn.log_softmax(jnp.log(rates) + rates * state.surrogate)
 
+    def observe(self, state: MLProdState) -> dict[str, Numeric]:
+        return {"rate": _rates(state.variation) / rate_at(self.scale, 1)}
+
     def tuned(self, setting: Setting) -> dict[str, Numeric]:
         if setting.mean_range is None:
             return {"scale": regret_reach(setting)}

@@ -113,6 +113,20 @@ class Select(Forecaster):
             return jnp.log(self.weights(state))
         return _log_of_leaders(state, self._each(lambda f, own: f.log_weights(own), state.members))
 
+    def observe(self, state: SelectState) -> dict[str, Numeric]:
+        """Return the leading member's quantities, with its rate if that is a number.
+
+        Members that tie are averaged.
+        """
+
+        def shown(member: Wrapper, own: State) -> dict[str, jax.Array]:
+            inner = member.forecaster
+            rate = getattr(inner, inner.field_for("rate") or inner.field_for("step") or "", None)
+            quantities = {} if rate is None or isinstance(rate, Decay) else {"rate": rate}
+            return {k: jnp.asarray(x, float) for k, x in (quantities | inner.observe(own)).items()}
+
+        return {k: _of_leaders(state, x) for k, x in self._each(shown, state.members).items()}
+
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         raise NoBound("Select follows the best member so far, which carries no guarantee")
 
