@@ -53,6 +53,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
     pyplot.close("all")
     if page.name in ("README.md", "concepts.md", "extending.md"):
         assert "tracking_regret" in str(names["result"])
+    if page.name == "recipes.md":
+        # Without a projection, the misses less their target are the radius's net move ÷ the rate.
+        rate = names["coverage"].rate
+        assert (abs(names["coverage"] - 0.9) <= 10 / (rate * len(names["errors"]))).all()
+        paid = names["rewards"]["ucb"]
+        assert abs(paid.reward + paid.loss - paid.t).max() < 1e-9
     if page.name == "tutorial.md":
         for label, row in names["table"].iterrows():
             cells = (f"**{m:.0f}**" if row[r, "best"] else f"{m:.0f}" for r, m in means(row))

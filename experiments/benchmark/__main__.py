@@ -15,6 +15,7 @@ SECTIONS = [
     "growing",
     "summaries",
     "studies",
+    "search",
     "cluster",
     "forecasters",
     "replay",

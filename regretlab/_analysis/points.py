@@ -13,6 +13,7 @@ import xarray as xr
 
 _NUMBERING = ("point", "index")  # what `sobol` and pandas call a dimension that only counts
 _FEWEST_FOR_AN_EDGE = 3  # of two values, either is at an end
+_LEAST_LOG_RATIO = 10
 _EDGE_SHARE = 0.05  # of the points' values, at each end
 
 
@@ -64,6 +65,17 @@ def dimension_of(data: xr.Dataset, name: str) -> str | None:
     if name in data.coords and data[name].ndim == 1 and is_points(data, str(data[name].dims[0])):
         return str(data[name].dims[0])
     return None
+
+
+def is_spread_in_log(values: np.ndarray) -> bool:
+    """Return whether points suit a log axis: their median is nearer its middle than a plain one's.
+
+    A wide ratio would not tell, as one of many points that are spread evenly from 0 falls near it.
+    """
+    low, high = values.min(), values.max()
+    if not 0 < _LEAST_LOG_RATIO * low < high < np.inf:
+        return False
+    return bool(np.median(values) < (np.sqrt(low) * np.sqrt(high) + low / 2 + high / 2) / 2)
 
 
 def edges_at(data: xr.Dataset, best: Mapping[str, int | xr.DataArray]) -> list[Edge]:

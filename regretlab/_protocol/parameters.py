@@ -120,6 +120,8 @@ class Parameters:
         in `_claims` and `_outside_rule`. Any other override, even of a helper or a constant, and
         even through a mixin, changes the rule.
         """
+        if cls is base:
+            return True
         if not issubclass(cls, base) or any(cls._adds(name, base) for name in cls._optional):
             return False
         return cls.overrides_of(base) <= {*cls._claims, *cls._outside_rule}

@@ -68,7 +68,8 @@ def _side_by_side(batches: dict[int, Batch], axis: int) -> Batch:
     first = next(iter(batches.values()))
 
     def joined(*leaves: np.ndarray) -> np.ndarray:
-        if all(np.array_equal(leaf, leaves[0], equal_nan=True) for leaf in leaves[1:]):
+        shared = leaves[0].shape, leaves[0].tobytes()
+        if all((leaf.shape, leaf.tobytes()) == shared for leaf in leaves):
             return leaves[0]  # so that work which depends only on it is done once
         shape = np.broadcast_shapes(*{leaf.shape for leaf in leaves})
         along = len(shape) - len(first.grid) + axis

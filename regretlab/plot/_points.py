@@ -9,11 +9,11 @@ from matplotlib.axis import Axis
 
 from regretlab._analysis.choice import Choice, choices
 from regretlab._analysis.intervals import mean_over_seeds
-from regretlab._analysis.points import edges_at
+from regretlab._analysis.points import edges_at, is_spread_in_log
 from regretlab._analysis.selection import cell_text, edge_text, is_learners, value_text
 from regretlab.plot._legend import add_key
 from regretlab.plot._lines import Series, name_of
-from regretlab.plot._scales import Ladder, is_wide, label_short_log
+from regretlab.plot._scales import Ladder, label_short_log
 from regretlab.plot._style import INK, plain
 
 MARK: dict[str, Any] = {"linestyle": "", "markeredgecolor": INK, "clip_on": False}
@@ -47,7 +47,7 @@ def place_on(axis: Axis, values: np.ndarray) -> np.ndarray:
     if values.dtype.kind not in "iuf" or not np.isfinite(values).all():
         (ladder := Ladder(values)).label(axis)
         return ladder.rungs(values)
-    if is_wide(values) and values.min() > 0:
+    if is_spread_in_log(values):
         axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
         label_short_log(axis, values.min(), values.max())
     return values

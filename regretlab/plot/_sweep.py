@@ -9,7 +9,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from regretlab._analysis.choice import Choice
-from regretlab._analysis.points import dimension_of, is_numbered, naming, parameters_along
+from regretlab._analysis.points import (
+    dimension_of,
+    is_numbered,
+    is_spread_in_log,
+    naming,
+    parameters_along,
+)
 from regretlab._analysis.results import Datasets, Result
 from regretlab._analysis.selection import dims_of, final, selected, value_text
 from regretlab._util.errors import InputError, unknown
@@ -162,8 +168,8 @@ def _draw_against(
     ladder = Ladder(np.concatenate([grid.values for grid in grids.values()]))
     values = ladder.values
     wide = ladder.numeric and (is_wide(values) or _is_geometric(values))
-    if scatters and ladder.numeric and values[0] <= 0:
-        wide = False  # points that cross 0 were spread evenly, however near to it one falls
+    if scatters and ladder.numeric:
+        wide = is_spread_in_log(values)
     scaled = ladder.numeric and np.isfinite(values).all() and not (wide and values[0] <= 0)
     for index, look in enumerate(looks(ax, [line.choice for line in lines])):
         line = lines[index]

@@ -35,6 +35,14 @@ def test_each_parameter_of_points_gets_a_panel_with_the_tables_best_point(result
         rl.plot.sweep(result, "point", ax=new_figure()[1])
 
 
+def test_points_that_were_spread_evenly_get_a_plain_axis():
+    rule = rl.FixedShare(**rl.sobol(64, beta=(0.05, 20), alpha=(0, 0.1)))
+    even = rl.simulate(rule, rl.Switching(4, 2), **RUN)
+    assert rl.plot.sweep(even, "alpha", ax=new_figure()[1]).get_xscale() == "linear"
+    ax = rl.plot.heatmap(even, ax=new_figure()[1])
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "linear")
+
+
 def test_a_grid_is_a_line_beside_the_dots_of_points(result):
     dots, line = drawn(rl.plot.sweep(result, "beta", ax=new_figure()[1]), "series")
     assert (len(dots.get_xdata()), dots.get_linestyle()) == (16, "None")
