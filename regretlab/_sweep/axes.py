@@ -21,7 +21,8 @@ from regretlab._util.errors import InputError
 
 ROUNDS = ("rounds",)  # the path of the horizon
 # A variable that may be recorded, as `point` may, clashes with a dimension only if it is.
-_REFUSED_NAMES = TAKEN_NAMES - {*RECORDABLE} | {"coordinate", "regime"}
+_REFUSED_NAMES = TAKEN_NAMES - {*RECORDABLE} | {"coordinate", "regime", "tracking_bound"}
+_REFUSED_NAMES |= {"tracking_regret", "pseudo_regret", "excess_risk", "log_likelihood_ratio"}
 
 
 class Swept(NamedTuple):

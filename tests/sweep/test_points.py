@@ -146,6 +146,7 @@ def test_select_takes_points_for_its_members():
         (rl.Select(rl.Hedge(GAP)), rl.IID(experts=2, best=GAP), "cannot move with it"),
         (rl.Hedge(), rl.IID(MEANS.T), "IID.means cannot be swept along .* 'expert'"),
         (rl.Hedge(along([1.0, 2.0], "seed")), SWITCHING, "called 'seed'"),
+        (rl.Hedge(GAP.assign_coords(pseudo_regret=GAP)), SWITCHING, "called 'pseudo_regret'"),
         (rl.Hedge(along([1.0, -2.0])), SWITCHING, r"Hedge.beta must be in \[0, inf\], not -2"),
         (rl.Hedge(along([1.0, np.nan])), SWITCHING, "not nan"),
         (rl.Hedge(along(np.zeros(0))), SWITCHING, "no values"),
