@@ -13,7 +13,7 @@ import xarray as xr
 
 _NUMBERING = ("point", "index")  # what `sobol` and pandas call a dimension that only counts
 _FEWEST_FOR_AN_EDGE = 3  # of two values, either is at an end
-_LEAST_LOG_RATIO = 10
+_LEAST_LOG_RATIO = 4
 _EDGE_SHARE = 0.05  # of the points' values, at each end
 
 
@@ -72,7 +72,9 @@ def is_spread_in_log(values: np.ndarray) -> bool:
 
     A wide ratio would not tell, as one of many points that are spread evenly from 0 falls near it.
     """
-    low, high = values.min(), values.max()
+    if values.dtype.kind not in "iuf":
+        return False
+    low, high = float(values.min()), float(values.max())
     if not 0 < _LEAST_LOG_RATIO * low < high < np.inf:
         return False
     return bool(np.median(values) < (np.sqrt(low) * np.sqrt(high) + low / 2 + high / 2) / 2)

@@ -12,7 +12,7 @@ import xarray as xr
 
 from regretlab._analysis.choice import Chosen, choose
 from regretlab._analysis.intervals import LOG_RATIO, mean_over_seeds
-from regretlab._analysis.points import Edge, edges_at, with_parameters
+from regretlab._analysis.points import with_parameters
 from regretlab._analysis.results import leaf_at
 from regretlab._analysis.risk_curves import (
     PSEUDO_REGRET_BOUND,
@@ -88,11 +88,6 @@ class Score:
 
     def best_cell(self, problem: dict[str, int]) -> dict[str, int]:
         return problem | {dim: int(index.isel(problem)) for dim, index in self.best.items()}
-
-    @property
-    def edges(self) -> list[Edge]:
-        """The parameters whose best value, in some problem, is at the edge of those tried."""
-        return edges_at(self.data, self.best) if self.chosen.exists.any() else []
 
     @cached_property
     def scored(self) -> xr.Dataset:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from regretlab._analysis.points import is_numbered, naming
+from regretlab._analysis.points import is_numbered, is_spread_in_log, naming
 from regretlab._analysis.selection import (
     cell_dims,
     dims_of,
@@ -57,7 +57,7 @@ def axis_of(data: xr.Dataset, dim: str) -> dict[str, Any]:
     parameters = [
         _scale(data, name)
         | {"texts": [*map(value_text, data[name].values.tolist())]}
-        | {"isLog": _is_spread_in_log(data[name].values)}
+        | {"isLog": is_spread_in_log(data[name].values)}
         for name in scattered_parameters(data, dim)
     ]
     return _scale(data, dim) | {
@@ -82,14 +82,6 @@ def _scale(data: xr.Dataset, name: str) -> dict[str, Any]:
         "numbers": values.values.tolist() if is_finite else None,
         "tuned": None if tuned is None else value_text(float(tuned)),
     }
-
-
-def _is_spread_in_log(values: np.ndarray) -> bool:
-    """Return whether the median is nearer to the middle of a log axis than of a plain one."""
-    if values.dtype.kind not in "iuf" or not values.min() > 0:
-        return False
-    low, high, median = float(values.min()), float(values.max()), float(np.median(values))
-    return high > 4 * low and abs(median - math.sqrt(low * high)) < abs(median - (low + high) / 2)
 
 
 def keyword_of(name: str, value: object) -> str:

@@ -1,10 +1,9 @@
 """A learner shows its own quantities with `observe`."""
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
+from store.common import Mine
 
 import regretlab as rl
 from regretlab.plot._style import new_figure
@@ -14,17 +13,10 @@ TABLE = rl.LossTable(LOSSES, (0, 1))
 BEFORE = LOSSES.cumsum(0) - LOSSES  # each expert's total before each round
 
 
-class Totals(rl.Forecaster):
+class Totals(Mine):
+    """Hedge, whose state is each expert's total loss."""
+
     beta: float = 1.0
-
-    def init(self, experts):
-        return jnp.zeros(experts)
-
-    def weights(self, state):
-        return jax.nn.softmax(-self.beta * state)
-
-    def update(self, state, losses):
-        return state + losses
 
     def observe(self, state):
         return {"totals": state, "eta": self.beta * state.min()}
