@@ -210,9 +210,9 @@ def trial_seconds(batch: Batch, devices: Any) -> tuple[float, float]:
 
 
 def _usual_grid(part: Batch, whole: Shape, like: Shape) -> Shape | None:
-    """None where it would be mostly padding, or where a lone value would compile anew anyway."""
+    """None where it would be mostly padding, or where just one of the two has a lone value."""
     grid = (*map(min, whole[:-1], like), like[-1])
-    lone = any(length == 1 < usual for length, usual in zip(part.grid, grid, strict=True))
+    lone = [length == 1 for length in part.grid] != [length == 1 for length in grid]
     if lone or 2 * math.prod(part.grid[:-1]) < math.prod(grid[:-1]):
         return None
     return grid

@@ -230,3 +230,10 @@ print(*sys.modules)
     )
     assert not {"h5netcdf", "distributed", "pydantic"} & set(found.split())
     assert not list(tmp_path.iterdir())
+
+
+def test_a_task_may_have_several_seeds_where_one_fills_the_cores(tmp_path, plain, monkeypatch):
+    monkeypatch.setattr(dispatch, "size_of", lambda *_: dispatch.Size(usual=4, most=64))
+    monkeypatch.setattr(dispatch, "task_seconds", lambda _: 1e9)
+    assert_same(simulate(out=tmp_path), plain)
+    assert len(chunk_files(tmp_path)) < 2 * 24
