@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -161,9 +161,7 @@ def provenance(config: str) -> dict[str, str]:
 @cache
 def library_versions() -> str:
     versions = {"regretlab": regretlab.__version__, "python": platform.python_version()}
-    for name in _LIBRARIES:
-        with suppress(PackageNotFoundError):  # a summary in memory needs only some of them
-            versions[name] = version(name)
+    versions |= {name: version(name) for name in _LIBRARIES}
     return ", ".join(map(" ".join, versions.items()))
 
 
