@@ -43,7 +43,8 @@ def _finding(history: History, result: Replay) -> tuple[str, str, str]:
     average = number(scores[measure][AVERAGE])
     headline = f"{winner} {has} {number(score)}, {side} the plain average's {average}."
     sentences = [*_significance(scores[TESTS[AVERAGE]][winner], len(others) + 1)]
-    if result.series_scores is not None and (count := len(history.layout.keys)) > 1:
+    count = len(np.unique(history.layout.series[history.at[history.scored]]))
+    if result.series_scores is not None and count > 1:
         totals = result.series_scores.iloc[:, len(history.layout.keys.columns) :][TOTAL]
         ahead = np.sum(totals[winner].to_numpy() < totals[AVERAGE].to_numpy())
         sentences.append(f"{winner} beats the plain average in {ahead:,} of {count:,} series.")

@@ -29,7 +29,7 @@ def sections(history: History, result: Replay, entries: Mapping[str, Entry]) -> 
     yield Section(title, [text, result.results[table.index[0]].attrs["knowledge"]], table, pictures)
     for title, table, text in shown_parts(history, result, _MOST_ROWS):
         yield Section(title, [text], table)
-    if history.is_batch and history.rounds.max() > 1:
+    if history.rounds.max() > 1:
         yield Section("Weights", figures=[*_weights(history, result)])
     yield Section("What was detected", result.notes)
 
@@ -82,12 +82,23 @@ def _ratios(history: History, scores: pd.DataFrame, entries: Mapping[str, Entry]
 
 
 def _weights(history: History, result: Replay) -> Iterator[Picture]:
-    """In the longest run."""
+    """Yield each forecaster's weights in the longest run.
+
+    A checkpoint shows the mean since the one before, as a single row would alias a daily cycle.
+    """
     run = int(history.rounds.argmax())
+    rows = history.scored_rows(run)
+    where = f", in {history.run_name(run)}" if history.is_batch else ""
     for label, tree in result.results.items():
-        draw = deferred("plot.weights", {label: tree.to_dataset().isel(series=run, drop=True)})
-        caption = f"The weight that {label} puts on each expert, in {history.run_name(run)}."
-        yield Picture(f"{label}-weights", caption, draw)
+        data = tree.to_dataset().isel(series=run, drop=True, missing_dims="ignore")[["weights"]]
+        played = result.weights.loc[label].iloc[rows, -len(history.names) :].to_numpy()
+        lengths = np.diff(data["t"], prepend=0)
+        means = np.add.reduceat(played, data["t"].values - lengths) / lengths[:, None]
+        data["weights"] = data["weights"].copy(data=means[None])
+        caption = f"The weight that {label} puts on each expert{where}."
+        if lengths.max() > 1:
+            caption += f" Each point is the mean of up to {lengths.max():,} rows."
+        yield Picture(f"{label}-weights", caption, deferred("plot.weights", {label: data}))
 
 
 def _times(history: History, rows: np.ndarray) -> xr.DataArray:

@@ -25,7 +25,7 @@ from regretlab._analysis.selection import (
 )
 from regretlab._analysis.statistics import slope
 from regretlab._report.axes import scattered_parameters
-from regretlab._report.digest import Summary, seed_count
+from regretlab._report.digest import seed_count
 from regretlab._report.pictures import Picture, deferred, with_caveats
 from regretlab._report.remarks import name_of
 from regretlab._util.text import NOTHING, with_interval
@@ -47,16 +47,19 @@ class Section:
     figures: Sequence[Picture] = ()
 
 
-def standard_sections(datasets: Datasets, summary: Summary) -> Iterator[Section]:
-    judge = summary.variables[0] if summary.variables else None
+def standard_sections(
+    datasets: Datasets, variables: list[str], weights: bool = True
+) -> Iterator[Section]:
+    """Yield the sections on a summary's variables, and one on the `weights` if they are kept."""
+    judge = variables[0] if variables else None
     if judge:
-        yield Section("Overview", figures=[*_overview(datasets, summary.variables)])
+        yield Section("Overview", figures=[*_overview(datasets, variables)])
         yield from _comparison(_having(datasets, judge), judge)
         yield from _rates(_having(datasets, judge), judge)
         for label, own in _by_forecaster(_having(datasets, judge)).items():
             if plots := [*_parameter_plots(label, own, judge)]:
                 yield Section(f"Sweep of {label}", figures=plots)
-    if plots := [*_weight_plots(datasets)]:
+    if weights and (plots := [*_weight_plots(datasets)]):
         yield Section("Weights", figures=plots)
 
 

@@ -44,11 +44,16 @@ class Summary:
     risk_checks: Checks
 
 
-def summarise(datasets: Datasets) -> Summary:
+def checked_scores(datasets: Datasets) -> dict[str, dict[str, Score]]:
+    """Return the scores of results that can be reported on. Each is worked out on first use."""
     if not all("precision" in data for data in datasets.values()):
         raise InputError("these are not the results of a simulation, so there is no report on them")
-    scores = scores_of(datasets)
-    variables = _headline_variables(datasets, scores)
+    return scores_of(datasets)
+
+
+def summarise(datasets: Datasets, scores: dict[str, dict[str, Score]] | None = None) -> Summary:
+    scores = scores or checked_scores(datasets)
+    variables = headline_variables(datasets, scores)
     shown = {
         variable: {label: own[variable] for label, own in scores.items() if variable in own}
         for variable in variables
@@ -116,8 +121,8 @@ def seed_count(data: xr.Dataset) -> int:
     return int(data["runs"].max()) if "runs" in data else data.sizes["seed"]
 
 
-def _headline_variables(datasets: Datasets, every: dict[str, dict[str, Score]]) -> list[str]:
-    """Those that get a table. The first picks the best cells."""
+def headline_variables(datasets: Datasets, every: dict[str, dict[str, Score]]) -> list[str]:
+    """Return the variables that get a table. The first picks the best cells."""
     results = datasets.values()
     wanted = {
         "excess_risk": any(is_weighted(data) for data in results),  # what a tilt is aimed at

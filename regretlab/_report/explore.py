@@ -73,13 +73,14 @@ def explore(result: Any, path: str | os.PathLike[str] | None = None) -> Any:
         for leaf, data in leaves(result).items()
     }
     summary = summarise(datasets)
+    standard = standard_sections(datasets, summary.variables, weights=not replayed)
     text = document(
         overview(datasets, summary, result, replayed),
         getattr(result, "attrs", {}),
         title=None,
         untitled="Results",
         own=own,
-        standard=[*map(_with_first_figure, standard_sections(datasets, summary))],
+        standard=[*map(_with_first_figure, standard)],
         in_folder=False,
     )
     if file is None:

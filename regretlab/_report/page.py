@@ -12,7 +12,7 @@ import xarray as xr
 
 from regretlab._analysis.results import by_path
 from regretlab._report.contents import Section, standard_sections
-from regretlab._report.digest import Summary, summarise
+from regretlab._report.digest import Summary, checked_scores, headline_variables, summarise
 from regretlab._report.document import Image, Replayed, document, overview
 from regretlab._report.drawing import submit_picture
 from regretlab._report.outputs import FIGURES, PAGE, TABLE, check_outputs, write_csv
@@ -51,7 +51,7 @@ def write_report(
         notes: further sentences for the summary.
         figures: whether to add the standard sections, with their plots.
         replayed: for a replay, its finding and its rows.
-        on_summary: is given the summary before the figures, which take longer, are drawn.
+        on_summary: is given the summary before the figures, which take longer, are done.
     """
     folder = Path(folder)
     check_outputs(folder)
@@ -59,15 +59,17 @@ def write_report(
     is_small = sum(data.nbytes for data in datasets.values()) <= _MOST_COPIED
     if is_small:
         datasets = {label: _in_memory(data) for label, data in datasets.items()}
-    summary = summarise(datasets)
+    scores, own = checked_scores(datasets), list(sections)
+    # A replay draws its own weights, from every row.
+    standard = standard_sections(datasets, headline_variables(datasets, scores), not replayed)
+    everything = itertools.chain(own, standard if figures else ())
+    begun = [(part, [submit_picture(p, is_small) for p in part.figures]) for part in everything]
+    summary = summarise(datasets, scores)  # while the workers draw
     folder.mkdir(parents=True, exist_ok=True)
     write_csv(summary.cells, folder / TABLE)
     if on_summary:
         on_summary(summary)
     gallery = Gallery(folder / FIGURES)
-    own = list(sections)
-    everything = itertools.chain(own, standard_sections(datasets, summary) if figures else ())
-    begun = [(part, [submit_picture(p, is_small) for p in part.figures]) for part in everything]
     top = overview(datasets, summary, tree, replayed)
     shown = [gallery.add_section(part, (wait() for wait in waits)) for part, waits in begun]
     page = document(

@@ -58,10 +58,9 @@ def view_of(
     for path, score in judged_scores(summary).items():
         regimes[leaf_at(path).regime][path] = score
     problems = {regime: opening_problem(scores) for regime, scores in regimes.items()}
-    if rows and rows["levels"]:  # the first series, at the middle level
-        problems[""][SERIES] = next(iter(datasets.values()))[SERIES].values[
-            len(rows["levels"]) // 2
-        ]
+    if rows and SERIES in problems[""]:  # the first series with rows, at the middle level
+        run = rows["firstRuns"][np.argmax(np.greater(rows["counts"], 0))] + len(rows["levels"]) // 2
+        problems[""][SERIES] = next(iter(datasets.values()))[SERIES].values[run]
     room = ROOM - (rows["bytes"] if rows else 0)
     shown = _narrowed(datasets, summary.scores, problems, room)
     is_whole = all(shown[path] is datasets[path] for path in datasets)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import regretlab as rl
@@ -128,7 +129,7 @@ def test_a_long_table_keeps_its_daily_cycle(replayed, visit, tmp_path, monkeypat
 
 def test_series_with_no_room_and_results_alone_say_what_they_lack(visit, tmp_path, monkeypatch):
     result = rl.replay(shops("north", "south"), "y", series="shop", forecasters=BOA)
-    monkeypatch.setattr("regretlab._report.explore.standard_sections", lambda *_: ())
+    monkeypatch.setattr("regretlab._report.explore.standard_sections", lambda *_, **__: ())
     monkeypatch.setattr(page_rows, "ROOM_FOR_PREDICTIONS", 28 * 12)
     south = result.predictions[12:]
     tab = visit(rl.explore(result, tmp_path / "small.html"), "at.series=south")
@@ -137,6 +138,20 @@ def test_series_with_no_room_and_results_alone_say_what_they_lack(visit, tmp_pat
     tab = visit(rl.explore(result.results, tmp_path / "alone.html"), "at.series=south")
     assert_allclose(tab.curve("predictions", "boa"), south.boa)
     assert "evenly spaced" not in tab.text("#explorer")
+
+
+def test_the_figure_of_weights_has_means_between_its_checkpoints(tmp_path, monkeypatch):
+    monkeypatch.setattr("regretlab._replay.plan.MOST_CHECKPOINTS", 5)
+    sections = []
+    monkeypatch.setattr(
+        "regretlab._replay.replay.store_and_report",
+        lambda *_, **kept: sections.extend(kept["sections"]),
+    )
+    table = pd.DataFrame({"a": [0.5] * 17, "b": [0.5, np.nan] * 8 + [0.5]})  # b sleeps in even rows
+    rl.replay(table, losses=True, forecasters=BOA, out=tmp_path)
+    ((picture,),) = (section.figures for section in sections if section.title == "Weights")
+    ax = picture.draw(ax=Figure().subplots())
+    assert_allclose(ax.lines[0].get_ydata(), [0.5] + [0.75] * 4)
 
 
 def test_a_p_value_never_reads_as_zero():

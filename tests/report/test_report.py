@@ -36,7 +36,7 @@ def grid():
 
 def sections(datasets):
     """The names of the figures in each standard section, none of which may have been refused."""
-    found = list(standard_sections(datasets, summarise(datasets)))
+    found = list(standard_sections(datasets, summarise(datasets).variables))
     for picture in (picture for section in found for picture in section.figures):
         with_caveats(picture.draw, ax=new_figure()[1])
     return {section.title: [picture.name for picture in section.figures] for section in found}
@@ -214,7 +214,7 @@ def test_numbers_for_people(written, expected):
 
 def test_swept_horizons_get_fitted_rates():
     data = rl.simulate(rl.Hedge(), rl.IID([0.5, 0.5]), rounds=[50, 100, 200], seeds=64)
-    found = {s.title: s for s in standard_sections({"f": data}, summarise({"f": data}))}
+    found = {s.title: s for s in standard_sections({"f": data}, summarise({"f": data}).variables)}
     exponent = np.polyfit(np.log(data.rounds), np.log(data.regret.mean("seed")), 1)[0]
     shown = found["Fitted rates"].table["exponent"].item()
     assert float(shown.split()[0]) == pytest.approx(exponent, abs=0.005)
@@ -232,6 +232,6 @@ def test_a_rate_that_a_few_seeds_carry_says_so(outlier, cautioned):
     data = rl.simulate(rl.Hedge(), rl.IID([0.5, 0.5]), rounds=[50, 100, 200], seeds=64)
     data["regret"][:, 0] = outlier
     both = {"f": data, "negative": data.assign(regret=0 * data.regret - 1)}
-    rates = next(s for s in standard_sections(both, summarise(both)) if s.title == "Fitted rates")
+    rates = next(s for s in standard_sections(both, ["regret"]) if s.title == "Fitted rates")
     assert list(rates.table["forecaster"]) == ["f"]
     assert any("a few seeds" in line for line in rates.text) == cautioned

@@ -57,7 +57,8 @@ function* rowsNotes(s, variable, points) {
     if (rows > all / held) yield "A closer zoom shows more.";
     if (held < all && isEnvelope) yield `The page has no room for all ${count(all)} rows, which are in ${files}.`;
   } else if (!hasCurve(s.focus, variable, s.at)) {
-    if (tableOf(variable)) yield `The page has no rows for this series. See ${files}.`;
+    if (view.rows?.counts[seriesOf(s.at)] === 0) yield "This series has no scored row.";
+    else if (tableOf(variable)) yield `The page has no rows for this series. See ${files}.`;
   } else {
     const block = blockOf(measureOf(s.focus, variable), s.at), held = timesOf(s.focus, variable, s.at).length;
     const all = block.arrays.length ? entry(block.arrays.length, s.at) : s.focus.rounds;
