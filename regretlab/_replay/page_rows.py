@@ -50,15 +50,8 @@ def rows_of(history: History, result: Replay, entries: Mapping[str, Entry]) -> d
     else:
         times = 1 + np.arange(len(places)) - np.repeat(np.cumsum(counts) - counts, counts)
 
-    weights = result.weights.iloc[:, -len(history.names) :].to_numpy()
-    peaks = np.nan_to_num(np.fmax(np.fmax.reduce(weights), -np.fmin.reduce(weights)))
-    experts = np.sort(np.argsort(-peaks, kind="stable")[:MOST_ENTRIES])
-    by_forecaster, width = np.split(weights, len(labels)), len(labels) * places.shape[1]
-    of_weights = Column(
-        ("level", "expert"),
-        width * len(experts),
-        lambda count: (own[places[:count, :, None], experts] for own in by_forecaster),
-    )
+    experts, of_weights = _weights(history, result, places)
+    width = len(labels) * places.shape[1]
     losses = (entries[label].losses for label in labels)
     gains = [_row_gains(history, entries[AVERAGE].losses, own)[places] for own in losses]
     columns = {"gain": Column(("level",), width, lambda n: _totals(gains, counts, n), True)}
@@ -76,24 +69,36 @@ def rows_of(history: History, result: Replay, entries: Mapping[str, Entry]) -> d
         held = counts[: len(tables[0]["starts"]) - 1]
         shares = [_coverage(own, outcomes, held) for own in predictions]
         coverage = encoded(xr.Variable(("forecaster", "series", "band"), shares), exact=False)
+    first_places = every_place[layout.series.searchsorted(range(len(keys))), 0]
     names = keys.astype(str).to_numpy().tolist()
     return {
         "outcome": layout.outcome,
         "seriesName": ", ".join(map(str, keys.columns)),
         "series": [", ".join(parts) for parts in names],
-        "firstRuns": history.run[
-            every_place[layout.series.searchsorted(range(len(keys))), 0]
-        ].tolist(),
+        "firstRuns": history.run[first_places].tolist(),
         "counts": counts.tolist(),
         "levels": [] if levels is None else [f"{level:g}" for level in levels],
         "forecasters": labels,
-        "experts": [history.names[expert] for expert in experts],
+        "experts": experts,
         "isPooled": history.pooled,
         "areInResults": not history.pooled and first.sizes["t"] == int(history.rounds.max()),
         "coverage": coverage,
         "tables": tables,
         "bytes": sum(table["bytes"] for table in tables) + _BYTES_FOR_A_SERIES * len(keys),
     }
+
+
+def _weights(history: History, result: Replay, places: np.ndarray) -> tuple[list[str], Column]:
+    """Return the names of the experts whose weights grow largest, and their weights."""
+    weights = result.weights.iloc[:, -len(history.names) :].to_numpy()
+    peaks = np.nan_to_num(np.fmax(np.fmax.reduce(weights), -np.fmin.reduce(weights)))
+    experts = np.sort(np.argsort(-peaks, kind="stable")[:MOST_ENTRIES])
+    by_forecaster = np.split(weights, len(result.results))
+    return [history.names[expert] for expert in experts], Column(
+        ("level", "expert"),
+        len(by_forecaster) * places.shape[1] * len(experts),
+        lambda count: (own[places[:count, :, None], experts] for own in by_forecaster),
+    )
 
 
 def _row_gains(history: History, average: np.ndarray, losses: np.ndarray) -> np.ndarray:

@@ -14,7 +14,8 @@ const cellKey = (leaf, axis) => (axis.chosen ? `${leaf.path}.${axis.dim}` : `at.
 // One entry of an array, at {dim: index}. An array lacks the dimensions that it does not vary along.
 function entry(array, at) {
   if (!array.values) {
-    const text = atob(array.data), bytes = new Uint8Array(text.length);
+    const text = atob(array.data);
+    const bytes = new Uint8Array(text.length);
     for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
     array.values = new (array.bits === 64 ? Float64Array : Float32Array)(bytes.buffer);
   }
@@ -22,7 +23,8 @@ function entry(array, at) {
 }
 
 // A forecaster's best cells for a metric, or for its main metric if it lacks that one.
-const choiceOf = (leaf, variable) => named(leaf.choices, "name", measureOf(leaf, variable)?.choice) ?? leaf.choices[0];
+const choiceOf = (leaf, variable) =>
+  named(leaf.choices, "name", measureOf(leaf, variable)?.choice) ?? leaf.choices[0];
 
 function bestIndex(choice, axis, at) {
   const best = named(choice?.best ?? [], "dim", axis.dim);
@@ -34,7 +36,8 @@ function bestIndex(choice, axis, at) {
 // choose it. HELD_OUT then holds the name of that choice.
 const HELD_OUT = Symbol("held out");
 function cellOf(leaf, problem, variable) {
-  const choice = choiceOf(leaf, variable), at = { [HELD_OUT]: choice?.isHeldOut && choice.name };
+  const choice = choiceOf(leaf, variable);
+  const at = { [HELD_OUT]: choice?.isHeldOut && choice.name };
   for (const axis of leaf.axes.filter((axis) => !axis.chosen)) {
     at[axis.dim] = problem.has(axis.dim) ? axis.texts.indexOf(problem.get(axis.dim)) : 0;
   }
@@ -47,13 +50,17 @@ function cellOf(leaf, problem, variable) {
 }
 
 const seedsOf = (leaf, at) => (at[HELD_OUT] ? leaf.heldOutSeeds : leaf.seeds);
-const pinOf = (leaf, at) => JSON.stringify([leaf.path, ...leaf.axes.map((a) => a.texts[at[a.dim]])]);
+const pinOf = (leaf, at) =>
+  JSON.stringify([leaf.path, ...leaf.axes.map((a) => a.texts[at[a.dim]])]);
 
 // Nothing, if the address was made for another study.
 function pinned(id) {
   try {
-    const [path, ...texts] = JSON.parse(id), leaf = named(view.leaves, "path", path);
-    const at = Object.fromEntries(leaf.axes.map((axis, i) => [axis.dim, axis.texts.indexOf(texts[i])]));
+    const [path, ...texts] = JSON.parse(id);
+    const leaf = named(view.leaves, "path", path);
+    const at = Object.fromEntries(
+      leaf.axes.map((axis, i) => [axis.dim, axis.texts.indexOf(texts[i])]),
+    );
     return Object.values(at).includes(-1) ? [] : [{ id, leaf, at, isPin: true }];
   } catch {
     return [];
@@ -66,7 +73,10 @@ function scene() {
   const leaves = view.leaves.filter((leaf) => leaf.regime === regime.name);
   const isSwept = (leaf) => leaf.axes.some((axis) => axis.chosen && axis.texts.length > 1);
   const winner = named(leaves, "label", regime.winner) ?? leaves[0];
-  const focus = named(leaves, "label", address.get("forecaster")) ?? [winner, ...leaves].find(isSwept) ?? winner;
+  const focus =
+    named(leaves, "label", address.get("forecaster")) ??
+    [winner, ...leaves].find(isSwept) ??
+    winner;
 
   const problem = new Map(regime.problem);
   for (const axis of leaves.flatMap((leaf) => leaf.axes).filter((axis) => !axis.chosen)) {
@@ -74,25 +84,49 @@ function scene() {
     if (axis.texts.includes(asked)) problem.set(axis.dim, asked);
   }
   const measures = [...new Set([focus, ...leaves])].flatMap((leaf) => leaf.measures);
-  const hasOwnChart = (measure) => measure.vector || (view.replay && measure.variable === "prediction");
-  const metrics = measures.filter((m) => !hasOwnChart(m) && named(measures, "variable", m.variable) === m);
+  const hasOwnChart = (measure) =>
+    measure.vector || (view.replay && measure.variable === "prediction");
+  const metrics = measures.filter(
+    (m) => !hasOwnChart(m) && named(measures, "variable", m.variable) === m,
+  );
   const metric = named(metrics, "variable", address.get("metric")) ?? metrics[0];
   const vectors = focus.measures.filter((measure) => measure.vector);
-  const vector = named(vectors, "variable", address.get("vector")) ?? named(vectors, "variable", "weights") ?? vectors[0];
+  const vector =
+    named(vectors, "variable", address.get("vector")) ??
+    named(vectors, "variable", "weights") ??
+    vectors[0];
 
   // A line's id is its label alone, so one that is hidden stays hidden in every regime.
-  const lines = leaves.map((leaf) => ({ id: leaf.label, leaf, at: cellOf(leaf, problem, metric?.variable), look: leaf.look }));
+  const lines = leaves.map((leaf) => ({
+    id: leaf.label,
+    leaf,
+    at: cellOf(leaf, problem, metric?.variable),
+    look: leaf.look,
+  }));
   const looks = 1 + Math.max(...view.leaves.map((leaf) => leaf.look));
   const pins = [...new Set(address.getAll("pin"))].flatMap(pinned);
   lines.push(...pins.map((pin, i) => ({ ...pin, look: looks + i })));
   for (const line of lines) line.isHidden = address.getAll("hide").includes(line.id);
 
-  const { at } = named(lines, "leaf", focus), times = timesOf(focus, (metric ?? vector)?.variable, at);
+  const { at } = named(lines, "leaf", focus);
+  const times = timesOf(focus, (metric ?? vector)?.variable, at);
   const flag = (name, otherwise) => (address.has(name) ? address.get(name) === "1" : otherwise);
-  const byHorizon = !measures.some((measure) => measure.dims.includes("t")) && !!named(focus.axes, "dim", "rounds");
+  const byHorizon =
+    !measures.some((measure) => measure.dims.includes("t")) && !!named(focus.axes, "dim", "rounds");
   const hasBounds = (leaf) => leaf.theory.some((block) => block.arrays.bound);
   return {
-    regime, leaves, focus, at, lines, metrics, metric, vectors, vector, byHorizon, times, ...zoomOver(times),
+    regime,
+    leaves,
+    focus,
+    at,
+    lines,
+    metrics,
+    metric,
+    vectors,
+    vector,
+    byHorizon,
+    times,
+    ...zoomOver(times),
     logX: flag("logx", byHorizon) && !focus.dated,
     logY: flag("logy", metric?.variable === "excess_risk" && leaves.some(hasBounds)),
     bounds: flag("bounds", true),
@@ -103,16 +137,22 @@ const UNZOOMED = { from: -Infinity, to: Infinity };
 
 // The zoom of the address. One that misses all the times, as after a change of series, is ignored.
 function zoomOver(times) {
-  const limit = (name) => (isNaN(parseFloat(address.get(name))) ? UNZOOMED[name] : parseFloat(address.get(name)));
+  const limit = (name) =>
+    isNaN(parseFloat(address.get(name))) ? UNZOOMED[name] : parseFloat(address.get(name));
   const [from, to] = [limit("from"), limit("to")];
   return from > times.at(-1) || to < times[0] || from > to ? UNZOOMED : { from, to };
 }
 
-// The first and last index that a zoom shows. It takes in its neighbours if it holds too few for a line.
+// The first and last index that a zoom shows. It takes in its neighbours if it holds too few
+// for a line.
 function windowOf({ from, to }, times) {
-  const first = times.filter((x) => x < from).length, last = times.findLastIndex((x) => x <= to);
+  const first = times.filter((x) => x < from).length;
+  const last = times.findLastIndex((x) => x <= to);
   if (last > first) return [first, last];
-  return [Math.max(0, Math.min(first - 1, times.length - 2)), Math.min(times.length - 1, Math.max(last + 1, 1))];
+  return [
+    Math.max(0, Math.min(first - 1, times.length - 2)),
+    Math.min(times.length - 1, Math.max(last + 1, 1)),
+  ];
 }
 
 const holds = (block, at) => Object.entries(block.only).every(([dim, i]) => at[dim] === i);
@@ -120,17 +160,22 @@ const holds = (block, at) => Object.entries(block.only).every(([dim, i]) => at[d
 // The block that holds a cell: the first, since those of single cells are the more detailed.
 function blockOf(measure, at) {
   if (!measure || measure.dims.some((dim) => at[dim] < 0)) return undefined;
-  const hasSeeds = (block) => (at[HELD_OUT] ? block.heldOut.includes(at[HELD_OUT]) : !block.heldOut.length);
+  const hasSeeds = (block) =>
+    at[HELD_OUT] ? block.heldOut.includes(at[HELD_OUT]) : !block.heldOut.length;
   return measure.blocks.find((block) => hasSeeds(block) && holds(block, at));
 }
 
 // A margin below 0 marks a fragile mean. Only an interval that is not Student's has its own ends.
 function pointAt({ arrays }, at) {
   const value = (name, otherwise = NaN) => (arrays[name] ? entry(arrays[name], at) : otherwise);
-  const mean = value("mean"), margin = value("margin");
+  const mean = value("mean");
+  const margin = value("margin");
   return {
-    mean, low: value("low", mean - Math.abs(margin)), high: value("high", mean + Math.abs(margin)),
-    isFragile: margin < 0, bound: value("bound"),
+    mean,
+    low: value("low", mean - Math.abs(margin)),
+    high: value("high", mean + Math.abs(margin)),
+    isFragile: margin < 0,
+    bound: value("bound"),
   };
 }
 
@@ -144,15 +189,22 @@ const theoryBlockOf = (leaf, at) => leaf.theory.find((block) => holds(block, at)
 // Theory's values in a cell, in round x. Of very many checkpoints it has only some.
 function theoryAt(leaf, variable, at, x) {
   const arrays = theoryBlockOf(leaf, at)?.arrays ?? {};
-  if (arrays.x) arrays.x.places ??= new Map(range(arrays.x.sizes[0][1]).map((t) => [entry(arrays.x, { t }), t]));
+  if (arrays.x) {
+    arrays.x.places ??= new Map(
+      range(arrays.x.sizes[0][1]).map((t) => [entry(arrays.x, { t }), t]),
+    );
+  }
   const t = arrays.x ? arrays.x.places.get(x) : 0;
-  const known = Object.entries(THEORY[variable] ?? {}).filter(([, name]) => arrays[name] && t !== undefined);
+  const known = Object.entries(THEORY[variable] ?? {}).filter(
+    ([, name]) => arrays[name] && t !== undefined,
+  );
   return Object.fromEntries(known.map(([role, name]) => [role, entry(arrays[name], { ...at, t })]));
 }
 
 // A cell's values at each checkpoint, or at each horizon. Past the end of a series, x is NaN.
 function checkpointsOf(leaf, variable, at) {
-  const measure = measureOf(leaf, variable), block = blockOf(measure, at);
+  const measure = measureOf(leaf, variable);
+  const block = blockOf(measure, at);
   if (!block) return [];
   const horizons = !measure.dims.includes("t") && named(leaf.axes, "dim", "rounds");
   const { x, round, outcome, bound } = block.arrays;
@@ -160,8 +212,11 @@ function checkpointsOf(leaf, variable, at) {
     const here = { ...at, [horizons ? "rounds" : "t"]: i };
     const place = x ? entry(x, here) : horizons ? horizons.numbers[i] : leaf.rounds;
     return {
-      ...pointAt(block, here), ...(bound ? {} : theoryAt(leaf, variable, here, place)),
-      x: place, round: round ? entry(round, here) : place, outcome: outcome && entry(outcome, here),
+      ...pointAt(block, here),
+      ...(bound ? {} : theoryAt(leaf, variable, here, place)),
+      x: place,
+      round: round ? entry(round, here) : place,
+      outcome: outcome && entry(outcome, here),
     };
   });
 }
@@ -170,9 +225,16 @@ function checkpointsOf(leaf, variable, at) {
 function pointsOf(leaf, variable, at, zoom = UNZOOMED) {
   if (hasRows(variable, at)) return rowsOf(leaf, variable, at, zoom);
   const points = checkpointsOf(leaf, variable, at).filter((point) => isFinite(point.x));
-  const [first, last] = windowOf(zoom, points.map((point) => point.x));
+  const [first, last] = windowOf(
+    zoom,
+    points.map((point) => point.x),
+  );
   return points.slice(first, last + 1);
 }
 
-const timesOf = (leaf, variable, at) => (hasRows(variable, at) ? rowTimes(variable, at) : pointsOf(leaf, variable, at).map((point) => point.x));
-const lastPointOf = (leaf, variable, at) => (hasRows(variable, at) ? pointsOf : checkpointsOf)(leaf, variable, at).at(-1);
+const timesOf = (leaf, variable, at) =>
+  hasRows(variable, at)
+    ? rowTimes(variable, at)
+    : pointsOf(leaf, variable, at).map((point) => point.x);
+const lastPointOf = (leaf, variable, at) =>
+  (hasRows(variable, at) ? pointsOf : checkpointsOf)(leaf, variable, at).at(-1);
