@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ _DAYS = ("%Y-%m-%d", "%d-%b-%Y", "%b-%d-%Y", "%Y-%b-%d", "%d-%b-%y", "%b-%d-%y",
 _MONTHS = ("%Y-%m", "%Y-m-%m", "%m-%Y", "%b-%Y", "%Y-%b", "%b-%y")
 _ORDERS = {"day-first": ("%d-%m-%Y", "%d-%m-%y"), "month-first": ("%m-%d-%Y", "%m-%d-%y")}
 _FILLER = {"mon", "tue", "wed", "thu", "fri", "sat", "sun", "st", "nd", "rd", "th"}
+_NO_OFFSET = np.timedelta64(0, "s")
 _YEAR = r"(?:1[6-9]|2[0-2])\d\d"
 _PARTS_OF_A_YEAR = [  # as in 2026:Q1, H2 2030 and 1Q26
     re.compile(rf"(?P<year>{_YEAR}|\d\d(?=q))[-/:._ ]?(?P<unit>[qhs])(?P<part>[1-4])"),
@@ -33,17 +35,29 @@ _CLOCK = re.compile(
 )
 
 
-class Dates(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Dates:
     """A column's dates, or its whole numbers if it counts steps. An empty cell gives NaT."""
 
     column: Column
     readings: list[pd.Index]  # two if day or month could be first, or 2026:1 a month or a quarter
-    offsets: Any = np.timedelta64(0, "s")  # [rows], local time less UTC
+    offsets: Any = _NO_OFFSET  # [rows], local time less UTC
     notes: Sequence[str] = ()
 
     def take(self, at: NDArray[np.intp]) -> "Dates":
         offsets = np.broadcast_to(self.offsets, len(self.column.rows))[at]
         return Dates(self.column.take(at), [dates[at] for dates in self.readings], offsets)
+
+    @cached_property
+    def calendar(self) -> list[np.ndarray]:
+        """Each row's year, month, week and so on, or nothing for a count of steps."""
+        if not isinstance(dates := self.readings[0], pd.DatetimeIndex):
+            return []
+        names = "year", "quarter", "month", "day", "day_of_year", "day_of_week", "hour"
+        return [
+            *dates.isocalendar().to_numpy(int).T,
+            *(getattr(dates, n).to_numpy() for n in names),
+        ]
 
     @property
     def doubt(self) -> str:

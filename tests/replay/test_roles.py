@@ -283,6 +283,23 @@ def test_folds_that_overlap_are_separated_by_horizon():
     np.testing.assert_allclose(scores(long[["k", "model", "date", "value", "y"]]), expected)
 
 
+def test_a_horizon_is_known_by_the_outcomes_that_come_again():
+    long, expected = panel(horizons=(1, 2, 3))
+    long = long.assign(made=WEEKS[long["step"] - long["horizon"]], k=long["horizon"])
+    frame = long[["made", "k", "model", "value", "y"]].rename(columns={"made": "date"})
+    np.testing.assert_allclose(scores(frame), expected)
+
+
+def test_whole_numbers_as_cutoffs_or_as_a_running_count():
+    steps = np.arange(16) + 100
+    assert knows(wide(date=steps, cutoff=steps - 3)) == [0, 0, *range(14)]
+    both = pd.concat(
+        [wide(step=steps - 100, shop="a"), wide(step=steps - 100, shop="b", y=-OUTCOME)]
+    )
+    assert knows(both) == [*range(16)] * 2
+    assert knows(wide(split=["train"] * 8 + ["test"] * 8)) == [*range(16)]
+
+
 def test_horizons_count_working_days():
     long, expected = panel(horizons=(1, 2, 3))
     days = pd.bdate_range("2031-01-03", periods=24)
@@ -382,6 +399,8 @@ def long(**columns):
         (long(y=lambda t: t["y"] + (t.index == 20)), "Row 21.*another row of its date", None),
         (wide(x=WEEKS[3:19]), "'x' holds dates after.*--date-column", {"ignore": "x"}),
         (wide(x=pd.Timestamp("2020-01-01")), "'x' holds dates before.*--issued", {"ignore": "x"}),
+        (wide(cutoff=[f"FY31/P{k}" for k in FOLDS]), "'cutoff' is named as", {"ignore": "cutoff"}),
+        (long(who=np.repeat(["1 wk ahead", "2 wk ahead", "x"], 16)), "'who' varies", None),
         (wide(horizon=3), "'horizon' seems to be a horizon", {"ignore": "horizon"}),
         (
             wide(date=[f"{c}-term" for c in "abcdefghijklmnop"]),

@@ -24,15 +24,13 @@ def find_labels(evidence: Evidence, pooled: bool) -> None:
     """Give a role to each column that tells the rows of one date apart, and to a fold."""
     if evidence.time is None:
         _find_steps(evidence)
-    for kind, hint in (Kind.ISSUED, "issued"), (Kind.HORIZON, "horizon"):
-        for column in evidence.undecided if evidence.dates else ():
-            if hinted(column, hint) and evidence.is_whole(column) and _recurs(evidence, column):
-                evidence.give(column, kind, "it holds a few whole numbers, and is named so")
+    if evidence.time is not None:
+        _find_named_steps(evidence, evidence.time)
     if not evidence.having(Kind.LEVEL) and evidence.time is not None:
         _find_level(evidence, _candidates(evidence, evidence.time))
     for column in evidence.having(Kind.LEVEL):
         evidence.keep_rows(~np.isnan(levels_of(evidence, column)), "quantile level")
-    if evidence.time is not None and evidence.repeats(evidence.time):
+    if evidence.time is not None and evidence.repeats(evidence.time, evidence.series):
         _name_labels(evidence, _explaining(evidence, _candidates(evidence, evidence.time)), pooled)
     for column in evidence.undecided:
         is_first = hinted(column, "series") and not evidence.having(Kind.SERIES)
@@ -123,6 +121,19 @@ def _find_steps(evidence: Evidence) -> None:
         find_time(evidence, counts)
 
 
+def _find_named_steps(evidence: Evidence, time: np.ndarray) -> None:
+    """Find whole numbers that are named as cutoffs or as horizons, and move as those do."""
+    for column in evidence.undecided:
+        if not hinted(column, "issued", "horizon") or not evidence.is_whole(column):
+            continue
+        is_running = hinted(column, "time") and np.ptp(evidence.known(column)) > time.max() / 2
+        keeps_pace = evidence.repeats(evidence.numbers[column] - time) >= evidence.count / 2
+        if hinted(column, "issued") and (keeps_pace or _recurs(evidence, column)):
+            evidence.give(column, Kind.ISSUED, "it holds whole numbers, and is named so")
+        elif _recurs(evidence, column) and not is_running:
+            evidence.give(column, Kind.HORIZON, "it holds a few whole numbers, and is named so")
+
+
 def _varies_within_dates(evidence: Evidence, column: Column) -> bool:
     """Return whether a column differs between the models of one forecast, as no fold does."""
     models = evidence.having(Kind.MODEL)
@@ -153,9 +164,11 @@ def _goes_with_lead(evidence: Evidence, column: Column) -> bool:
 def _check_horizon(evidence: Evidence) -> None:
     """Without a date of issue, a horizon must be seen to count the steps between the dates."""
     for column in (columns := evidence.having(Kind.HORIZON)):
+        assert evidence.dates
         ahead = evidence.numbers[column]  # the dates may be those of outcomes or of forecasts
         targets = [evidence.joined(evidence.series, evidence.time + n) for n in (0 * ahead, ahead)]
         is_wrong = all(_agreement(evidence, groups) < 1 for groups in targets)
+        is_wrong |= evidence.repeats(evidence.time) != evidence.repeats(evidence.dates.readings[0])
         if np.nanmin(ahead) > 1 or is_wrong or len(columns) > 1:
             raise question(
                 column,
@@ -180,16 +193,20 @@ def _find_level(evidence: Evidence, labels: list[Column]) -> None:
     for column in labels:
         if np.isnan(levels := levels_of(evidence, column)).all():
             continue
-        if hinted(column, "level"):
-            return evidence.give(column, Kind.LEVEL, "it holds levels, and is named so")
-        if evidence.is_whole(column) and not np.isclose(np.nanmin(levels) + np.nanmax(levels), 1):
+        is_named, is_even = (
+            hinted(column, "level"),
+            np.isclose(np.nanmin(levels) + np.nanmax(levels), 1),
+        )
+        if evidence.is_whole(column) and not (is_named or is_even):
             continue
         others = [other for other in labels if other is not column]
         groups = evidence.joined(evidence.time, *evidence.having(*LABELS), *others)
         order = np.lexsort((levels, groups))
         within = (np.diff(groups[order]) == 0) & (np.diff(levels[order]) > 0)
         steps = (np.diff(values[order])[within] for values in forecasts)
-        rises = any((step > 0).sum() > 9 * (step < 0).sum() for step in steps)
+        rises = any((step > 0).sum() > (3 if is_named else 9) * (step < 0).sum() for step in steps)
+        if is_named and (rises or not within.any()):
+            return evidence.give(column, Kind.LEVEL, "it holds levels, and is named so")
         if rises and _agreement(evidence, groups) == 1:
             return evidence.give(column, Kind.LEVEL, "the forecasts of one outcome rise with it")
     return None
@@ -237,10 +254,16 @@ def _name_labels(evidence: Evidence, labels: list[Column], pooled: bool) -> None
     measures = [c for c in measures if not evidence.fit(c).off_scale]
     has_one_forecast = len(evidence.having(Kind.FORECAST) or measures) == 1
     for column in labels:
-        others = [other for other in labels if other is not column]
-        share = _agreement(
-            evidence, evidence.joined(evidence.time, *evidence.having(*LABELS), *others)
-        )
+        others = [other for other in labels if other is not column] + evidence.having(*LABELS)
+        if evidence.is_whole(column) and not evidence.having(Kind.ISSUED, Kind.HORIZON):
+            targets = evidence.joined(evidence.time + evidence.numbers[column], *others)
+            if (
+                _agreement(evidence, targets) == 1
+                and evidence.repeats(targets) > evidence.count / 4
+            ):
+                evidence.give(column, Kind.HORIZON, "the same outcomes come that many dates later")
+                continue
+        share = _agreement(evidence, evidence.joined(evidence.time, *others))
         is_model = has_one_forecast and (share > 0.9 or hinted(column, "model"))
         (alike if is_model or (share == 1 and not hinted(column, "series")) else series).append(
             column
@@ -268,13 +291,13 @@ def _name_labels(evidence: Evidence, labels: list[Column], pooled: bool) -> None
 
 
 def _may_be_horizon(evidence: Evidence, column: Column) -> bool:
-    """Return whether numbers label the rows as horizons would: from 0 or 1, starting in turn."""
+    """Return whether a label is named as a horizon, or its numbers start in turn as those do."""
     if not evidence.is_whole(column) or hinted(column, "id", "model"):
-        return False
+        return hinted(column, "horizon", "issued") or "ahead" in str(column.sample[0])
     starts = pd.Series(evidence.time).groupby(evidence.numbers[column]).min()
-    return starts.index[0] <= 1 and bool(
-        starts.diff().dropna().between(0, np.diff(starts.index)).all()
-    )
+    steps = np.diff(starts)
+    in_turn = ((steps >= 0) & (steps <= np.diff(starts.index))).all()
+    return bool(in_turn and (starts.index[0] <= 1 or (len(steps) > 2 and steps.all())))
 
 
 def _are_series(evidence: Evidence, columns: list[Column]) -> bool:
@@ -295,7 +318,9 @@ def _are_series(evidence: Evidence, columns: list[Column]) -> bool:
 
 def _is_fold(evidence: Evidence, column: Column) -> bool:
     """Return whether a column numbers windows of rows that start one after another."""
-    is_named = hinted(column, "fold")
+    is_named = hinted(column, "fold") and bool(
+        re.search(r"\d", str(column.sample[0]))
+    )  # not 'test'
     if not (is_named or evidence.is_whole(column)) or not _recurs(evidence, column):
         return False
     values = evidence.numbers.get(column, column.labels[0])
@@ -315,11 +340,7 @@ def _is_fold(evidence: Evidence, column: Column) -> bool:
 
 def is_calendar(evidence: Evidence, column: Column) -> bool:
     """Return whether a column is named after time, or holds the dates' year, month or the like."""
-    if not evidence.dates or not isinstance(dates := evidence.dates.readings[0], pd.DatetimeIndex):
-        return hinted(column, "time")
-    at = np.linspace(0, evidence.count - 1, min(evidence.count, 500)).astype(int)
-    values, dates = evidence.numbers[column][at], dates[at]
-    fields = [dates.year, dates.quarter, dates.month, dates.day, dates.day_of_year, dates.hour]
-    fields += [*dates.isocalendar().to_numpy(int).T, dates.day_of_week]
+    values = evidence.numbers[column]
     is_telling = np.ptp(values) > 0 or values[0] > 366
-    return hinted(column, "time") or (is_telling and any((values == part).all() for part in fields))
+    fields = evidence.dates.calendar if evidence.dates and is_telling else []
+    return hinted(column, "time") or any((values == field).all() for field in fields)

@@ -33,6 +33,9 @@ def give_roles(
     if labelled:
         find_labels(evidence, pooled)
     for column in evidence.undecided:
+        if labelled and _is_unused_timing(evidence, column):
+            doubt, remedy = "is named as if it told when forecasts were made", "if it does"
+            raise question(column, doubt, issued=remedy, **_KEEP_OR_IGNORE)
         if column not in evidence.numbers:
             reason = "it holds text"
         elif _is_counter(evidence, column):
@@ -46,6 +49,16 @@ def give_roles(
         )
     _check_copies(evidence)
     _check_names(evidence)
+
+
+def _is_unused_timing(evidence: Evidence, column: Column) -> bool:
+    """Return whether a column is named as a cutoff, fold or horizon, but was not seen to be one."""
+    if not hinted(column, "issued", "fold", "horizon") or hinted(column, "time"):
+        return False
+    is_numbered = column not in evidence.numbers and bool(re.search(r"\d", str(column.sample[0])))
+    is_label = is_numbered or (evidence.is_whole(column) and not evidence.fit(column).skilled)
+    is_needed = not evidence.having(Kind.ISSUED, Kind.HORIZON, Kind.FOLD)
+    return is_label and is_needed and 1 < len(column.labels[1]) <= evidence.count / 2
 
 
 def _is_unnamed(column: Column) -> bool:
@@ -63,7 +76,7 @@ def _is_counter(evidence: Evidence, column: Column) -> bool:
     if not column.position or (is_index and (column.header or column.position == 1)):
         return True
     fit = evidence.fit(column)
-    if hinted(column, "id") or (hinted(column, "fold") and not steps.any()):
+    if hinted(column, "id") or (hinted(column, "fold") and not fit.skilled):
         return True
     if hinted(column, "time"):
         return in_order or (not fit.skilled and (values.max() <= 366 or fit.off_scale))
@@ -106,29 +119,26 @@ def _why_no_forecast(evidence: Evidence, column: Column) -> str:
 
 def _check_whole_numbers(evidence: Evidence, column: Column) -> None:
     """Ask about whole numbers that follow a pattern of their own, and not that of the outcome."""
-    fit, order = evidence.fit(column), _in_time(evidence)
-    values = evidence.numbers[column][order]
-    steps = np.diff(values)[np.diff(evidence.series[order]) == 0]
-    blocks = evidence.repeats(evidence.series) - evidence.repeats(
-        evidence.series, evidence.numbers[column]
-    )
+    fit, values = evidence.fit(column), evidence.numbers[column]
+    if fit.skilled:
+        if len(pd.unique(steps := np.diff(values))) == 1 and abs(steps[0]) == 1:
+            raise question(column, "counts by ones, but is near the outcome", **_KEEP_OR_IGNORE)
+        return
+    order = _in_time(evidence)
+    steps = np.diff(values[order])[np.diff(evidence.series[order]) == 0]
+    blocks = evidence.repeats(evidence.series) - evidence.repeats(evidence.series, values)
     is_small, restarts = (
         values.min() <= 1 < np.ptp(values) and len(steps) > 8,
         steps == -np.ptp(values),
     )
-    if fit.skilled:
-        if (np.abs(steps) == 1).all() and not np.ptp(steps):
-            raise question(column, "counts by ones, but is near the outcome", **_KEEP_OR_IGNORE)
-    elif 0 < np.count_nonzero(steps) == blocks < len(steps) / 2 and (fit.off_scale or is_small):
+    if 0 < np.count_nonzero(steps) == blocks < len(steps) / 2 and (fit.off_scale or is_small):
         doubt, remedy = "holds whole numbers in blocks", "if they are folds or cutoffs"
         raise question(column, doubt, issued=remedy, series="if they are ids", **_KEEP_OR_IGNORE)
-    elif (
-        (restarts | (steps == 1)).all() and restarts.sum() > 1 and values.min() <= 1 < values.max()
-    ):
+    if (restarts | (steps == 1)).all() and restarts.sum() > 1 and values.min() <= 1 < values.max():
         doubt = "counts up and starts again, as the steps of a backtest do"
         remedy = f"with --update-every {np.ptp(values) + 1:g} if so"
         raise question(column, doubt, ignore=remedy, keep="if it is a forecast")
-    elif np.isin(values, (0, 1)).all() and (fit.outcomes % 1).any():
+    if np.isin(values, (0, 1)).all() and (fit.outcomes % 1).any():
         raise question(column, "holds only 0 and 1, unlike the outcome", **_KEEP_OR_IGNORE)
 
 

@@ -138,11 +138,14 @@ def _own_dates(evidence: Evidence, dated: dict[Column, Dates]) -> Column:
         variety = len(np.unique(second)) / len(np.unique(first))
         shared = [evidence.repeats(dates, evidence.outcome) for dates in (first, second)]
         fixes_outcome = shared[1] > shared[0] + evidence.count / 4 and second.min() < second.max()
-        fixes_outcome &= not hinted(other, "time") and bool(evidence.having(Kind.OUTCOME))
-        if hinted(own, "issued") or hinted(other, "target") or variety > 1 or fixes_outcome:
+        fixes_outcome &= len(np.unique(evidence.outcome)) > max(2, len(np.unique(second)) / 2)
+        is_plain, is_target = hinted(own, "plain date"), hinted(other, "target")
+        if hinted(own, "issued") or is_target or (fixes_outcome and not hinted(other, "time")):
             own = other
-        elif variety > 0.75 and not _restates(dated[own], dated[other]):
-            if hinted(own, "plain date"):
+        elif variety > 0.75 and not (
+            (is_plain or variety <= 1) and _restates(dated[own], dated[other])
+        ):
+            if is_plain:
                 doubt = f"holds dates after those of {quote(own.name)}"
                 raise question(other, doubt, date_column="if outcomes are of then", ignore="if not")
             own = other
