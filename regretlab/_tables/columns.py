@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -56,7 +57,7 @@ class Column:
     def labels(self) -> tuple[NDArray[np.intp], pd.Index]:
         """A code for each row, and the distinct texts that they stand for, as they first appear."""
         codes, cells = pd.factorize(self.cells, use_na_sentinel=False)
-        merged, texts = pd.Index([*map(as_text, cells)]).factorize()
+        merged, texts = pd.Index([normalize("NFC", as_text(cell)) for cell in cells]).factorize()
         return merged[codes], texts
 
     def mostly(self, test: Callable[[Cell], bool]) -> bool:

@@ -394,6 +394,7 @@ def long(**columns):
             "not in its order.*--date-column 'date'",
             {"date_column": "date", "row_order": "date"},
         ),
+        (long(who=lambda t: t["who"].mask(t.index == 3, "ARIMA")), "may be the model", None),
         (long().drop(columns="who"), "same outcome.*--model", None),
         (pd.concat([long(), long()[:1]]), "Row 49 is a second forecast", None),
         (long(y=lambda t: t["y"] + (t.index == 20)), "Row 21.*another row of its date", None),
@@ -401,6 +402,7 @@ def long(**columns):
         (wide(x=pd.Timestamp("2020-01-01")), "'x' holds dates before.*--issued", {"ignore": "x"}),
         (wide(cutoff=[f"FY31/P{k}" for k in FOLDS]), "'cutoff' is named as", {"ignore": "cutoff"}),
         (long(who=np.repeat(["1 wk ahead", "2 wk ahead", "x"], 16)), "'who' varies", None),
+        (wide(run_id=FOLDS), "'run_id' numbers blocks.*--issued", {"ignore": "run_id"}),
         (wide(horizon=3), "'horizon' seems to be a horizon", {"ignore": "horizon"}),
         (
             wide(date=[f"{c}-term" for c in "abcdefghijklmnop"]),

@@ -50,6 +50,7 @@ _HINTS = {
 _MOST_ROWS_COMPARED = 5_000
 _KEPT_OUTCOME = Kind.FORECAST, Kind.OUTCOME
 STATED = "as given"
+LABELS = Kind.SERIES, Kind.MODEL, Kind.LEVEL, Kind.ISSUED, Kind.HORIZON
 
 
 class Fit(NamedTuple):
@@ -153,6 +154,24 @@ class Evidence:
     def repeats(self, *parts: Column | np.ndarray | None) -> int:
         """Return how many rows have the same combination as an earlier row."""
         return self.count - 1 - int(self.joined(*parts).max())
+
+    def recurs(self, column: Column) -> bool:
+        """Return whether a column's values come back as labels do, and it is no good forecast."""
+        if column not in self.numbers or column in self.has_text:
+            return len(column.labels[1]) <= self.count / 2 or hinted(column, "series")
+        values = self.known(column)[: None if self.is_whole(column) else 2_000]
+        recurs = len(pd.unique(values)) <= len(values) / 2 or hinted(column, "series")
+        return recurs and (hinted(column, "id", "level") or not self.fit(column).skilled)
+
+    def agreement(self, groups: np.ndarray) -> float:
+        """Return the share of outcomes that equal an earlier one of their group, or else NaN."""
+        known = pd.Series(self.outcome).dropna()
+        codes = pd.Index(groups[known.index])
+        firsts = known.groupby(codes).transform("first")
+        compared = codes.duplicated() & (
+            (known != 0) | (firsts != 0)
+        )  # zeros often agree by chance
+        return np.isclose(known, firsts, 1e-6, 0)[compared].mean() if compared.any() else np.nan
 
     def fixes(self, codes: np.ndarray, column: Column) -> bool:
         """Return whether rows share `codes`, and all that do have the same number in a column."""

@@ -1,4 +1,4 @@
-"""Which columns label the rows: their series, model, quantile level, horizon or fold."""
+"""Which columns label the rows: their series, model or quantile level."""
 
 import re
 from itertools import islice
@@ -7,27 +7,32 @@ import numpy as np
 import pandas as pd
 
 from regretlab._tables.columns import Column
-from regretlab._tables.layout.evidence import Evidence, hinted, question
+from regretlab._tables.layout.evidence import LABELS, Evidence, hinted, question
 from regretlab._tables.layout.times import find_time
+from regretlab._tables.layout.windows import (
+    find_named_steps,
+    is_fold,
+    may_be_horizon,
+    shifts_outcomes,
+)
 from regretlab._tables.numbers import to_number
 from regretlab._tables.table import Kind
 from regretlab._util.errors import InputError
 from regretlab._util.text import listing, quote
 
-LABELS = Kind.SERIES, Kind.MODEL, Kind.LEVEL, Kind.ISSUED, Kind.HORIZON
 _REPEATS_LEFT = 0.1  # by the columns that explain them: a few rows may be there twice
 _LEAST_DENSITY = 0.8
 _MOST_LABELS = 20
 
 
 def find_labels(evidence: Evidence, pooled: bool) -> None:
-    """Give a role to each column that tells the rows of one date apart, and to a fold."""
+    """Give a role to each column that tells the rows of one date apart."""
     if evidence.time is None:
         _find_steps(evidence)
     if evidence.time is not None:
-        _find_named_steps(evidence, evidence.time)
-    if not evidence.having(Kind.LEVEL) and evidence.time is not None:
-        _find_level(evidence, _candidates(evidence, evidence.time))
+        find_named_steps(evidence, evidence.time)
+        if not evidence.having(Kind.LEVEL):
+            _find_level(evidence, _candidates(evidence, evidence.time))
     for column in evidence.having(Kind.LEVEL):
         evidence.keep_rows(~np.isnan(levels_of(evidence, column)), "quantile level")
     if evidence.time is not None and evidence.repeats(evidence.time, evidence.series):
@@ -37,14 +42,8 @@ def find_labels(evidence: Evidence, pooled: bool) -> None:
         if is_first and 1 < len(column.labels[1]) <= evidence.count / 2:
             evidence.give(column, Kind.SERIES, "its values recur, and it is named so")
             evidence.renew()
-        elif _goes_with_lead(evidence, column):
-            evidence.give(column, Kind.HORIZON, "it goes with the difference of the dates")
-        elif _is_fold(evidence, column) and not _varies_within_dates(evidence, column):
-            evidence.give(column, Kind.FOLD, "it numbers blocks of rows")
         elif evidence.time is None and _stacks_models(evidence, column):
             evidence.give(column, Kind.MODEL, "the outcomes repeat for each value")
-    if not evidence.having(Kind.ISSUED):
-        _check_horizon(evidence)
 
 
 def levels_of(evidence: Evidence, column: Column) -> np.ndarray:
@@ -60,15 +59,6 @@ def levels_of(evidence: Evidence, column: Column) -> np.ndarray:
         if other not in evidence.numbers and "quantile" in other.labels[1]:
             levels[other.cells != "quantile"] = np.nan
     return levels
-
-
-def _recurs(evidence: Evidence, column: Column) -> bool:
-    """Return whether a column's values come back as labels do, and it is no good forecast."""
-    if column not in evidence.numbers or column in evidence.has_text:
-        return len(column.labels[1]) <= evidence.count / 2 or hinted(column, "series")
-    values = evidence.known(column)[: None if evidence.is_whole(column) else 2_000]
-    recurs = len(pd.unique(values)) <= len(values) / 2 or hinted(column, "series")
-    return recurs and (hinted(column, "id", "level") or not evidence.fit(column).skilled)
 
 
 def _is_no_forecast(evidence: Evidence, column: Column) -> bool:
@@ -87,14 +77,11 @@ def _candidates(evidence: Evidence, time: np.ndarray) -> list[Column]:
     """Return the columns that could be labels, the likeliest first."""
     repeats = evidence.repeats(time)
     columns = [column for column in evidence.undecided if repeats or hinted(column, "level")]
-    is_sure = {c: _is_no_forecast(evidence, c) for c in columns if _recurs(evidence, c)}
-    # Forecasts of counts recur too, but not on one date after another as a label does.
-    least = (
-        0.5 if is_sure and _agreement(evidence, time) == 1 else _LEAST_DENSITY
-    )  # models skip some
-    labels = sorted(
-        is_sure, key=lambda c: (not is_sure[c], not hinted(c, "id", "model"), len(c.labels[1]))
-    )
+    is_sure = {c: _is_no_forecast(evidence, c) for c in columns if evidence.recurs(c)}
+    labels = sorted(is_sure, key=lambda c: (not hinted(c, "id", "model"), len(c.labels[1])))
+    labels.sort(key=is_sure.__getitem__, reverse=True)
+    # Forecasts of counts recur too, but not on one date after another. A model may skip some.
+    least = 0.5 if labels and evidence.agreement(time) == 1 else _LEAST_DENSITY
     likely = (c for c in labels if is_sure[c] or _density(c.labels[0], time) >= least)
     return [*islice(likely, _MOST_LABELS)]
 
@@ -105,7 +92,7 @@ def _find_steps(evidence: Evidence) -> None:
     for column in evidence.undecided:
         if hinted(column, "id", "model", "fold", "horizon", "issued"):
             continue
-        if evidence.is_whole(column) and _recurs(evidence, column):
+        if evidence.is_whole(column) and evidence.recurs(column):
             time, distinct = pd.factorize(evidence.numbers[column], sort=True)
             is_count = len(distinct) > 2 and not np.ptp(np.diff(distinct))
             is_regular = max(np.isin(np.diff(time), (0, step)).mean() for step in (1, -1)) > 0.8
@@ -121,69 +108,11 @@ def _find_steps(evidence: Evidence) -> None:
         find_time(evidence, counts)
 
 
-def _find_named_steps(evidence: Evidence, time: np.ndarray) -> None:
-    """Find whole numbers that are named as cutoffs or as horizons, and move as those do."""
-    for column in evidence.undecided:
-        if not hinted(column, "issued", "horizon") or not evidence.is_whole(column):
-            continue
-        is_running = hinted(column, "time") and np.ptp(evidence.known(column)) > time.max() / 2
-        keeps_pace = evidence.repeats(evidence.numbers[column] - time) >= evidence.count / 2
-        if hinted(column, "issued") and (keeps_pace or _recurs(evidence, column)):
-            evidence.give(column, Kind.ISSUED, "it holds whole numbers, and is named so")
-        elif _recurs(evidence, column) and not is_running:
-            evidence.give(column, Kind.HORIZON, "it holds a few whole numbers, and is named so")
-
-
-def _varies_within_dates(evidence: Evidence, column: Column) -> bool:
-    """Return whether a column differs between the models of one forecast, as no fold does."""
-    models = evidence.having(Kind.MODEL)
-    rows = evidence.joined(evidence.time, *set(evidence.having(*LABELS, Kind.FOLD)) - set(models))
-    return bool(models) and evidence.repeats(rows, column) < evidence.repeats(rows)
-
-
 def _stacks_models(evidence: Evidence, column: Column) -> bool:
     if not hinted(column, "model") or column in evidence.numbers:
         return False
     places = pd.Series(evidence.outcome).groupby(column.labels[0]).cumcount().to_numpy()
-    return len(set(evidence.outcome)) > 2 and _agreement(evidence, places) == 1
-
-
-def _goes_with_lead(evidence: Evidence, column: Column) -> bool:
-    """Return whether whole numbers say no more than how long before its date a forecast came."""
-    if not (evidence.dates and evidence.issued and evidence.is_whole(column)):
-        return False
-    times = evidence.dates.readings[0].to_numpy()
-    leads, values = times - evidence.issued.readings[0].to_numpy(), evidence.known(column)
-    if np.ptp(values):
-        return evidence.fixes(leads, column) and _recurs(evidence, column)
-    units = [np.timedelta64(1, "D"), *np.diff(np.unique(times))[:1]]
-    is_lead = any(abs(np.nanmedian(leads / unit) / (values[0] or 0.5) - 1) < 0.11 for unit in units)
-    return is_lead and not hinted(column, "id")
-
-
-def _check_horizon(evidence: Evidence) -> None:
-    """Without a date of issue, a horizon must be seen to count the steps between the dates."""
-    for column in (columns := evidence.having(Kind.HORIZON)):
-        assert evidence.dates
-        ahead = evidence.numbers[column]  # the dates may be those of outcomes or of forecasts
-        targets = [evidence.joined(evidence.series, evidence.time + n) for n in (0 * ahead, ahead)]
-        is_wrong = all(_agreement(evidence, groups) < 1 for groups in targets)
-        is_wrong |= evidence.repeats(evidence.time) != evidence.repeats(evidence.dates.readings[0])
-        if np.nanmin(ahead) > 1 or is_wrong or len(columns) > 1:
-            raise question(
-                column,
-                "seems to be a horizon, but no column says when each forecast was made",
-                series="and --delay for the longest horizon, or add such a column",
-            )
-
-
-def _agreement(evidence: Evidence, groups: np.ndarray) -> float:
-    """Return the share of outcomes that equal an earlier one of their group, or else NaN."""
-    known = pd.Series(evidence.outcome).dropna()
-    codes = pd.Index(groups[known.index])
-    firsts = known.groupby(codes).transform("first")
-    compared = codes.duplicated() & ((known != 0) | (firsts != 0))  # zeros often agree by chance
-    return np.isclose(known, firsts, 1e-6, 0)[compared].mean() if compared.any() else np.nan
+    return len(set(evidence.outcome)) > 2 and evidence.agreement(places) == 1
 
 
 def _find_level(evidence: Evidence, labels: list[Column]) -> None:
@@ -193,10 +122,8 @@ def _find_level(evidence: Evidence, labels: list[Column]) -> None:
     for column in labels:
         if np.isnan(levels := levels_of(evidence, column)).all():
             continue
-        is_named, is_even = (
-            hinted(column, "level"),
-            np.isclose(np.nanmin(levels) + np.nanmax(levels), 1),
-        )
+        is_named = hinted(column, "level")
+        is_even = np.isclose(np.nanmin(levels) + np.nanmax(levels), 1)
         if evidence.is_whole(column) and not (is_named or is_even):
             continue
         others = [other for other in labels if other is not column]
@@ -207,7 +134,7 @@ def _find_level(evidence: Evidence, labels: list[Column]) -> None:
         rises = any((step > 0).sum() > (3 if is_named else 9) * (step < 0).sum() for step in steps)
         if is_named and (rises or not within.any()):
             return evidence.give(column, Kind.LEVEL, "it holds levels, and is named so")
-        if rises and _agreement(evidence, groups) == 1:
+        if rises and evidence.agreement(groups) == 1:
             return evidence.give(column, Kind.LEVEL, "the forecasts of one outcome rise with it")
     return None
 
@@ -220,20 +147,17 @@ def _explaining(evidence: Evidence, labels: list[Column]) -> list[Column]:
         labels = [column for column in labels if hinted(column, "id", "series", "model")]
     if evidence.repeats(known, *labels) > _REPEATS_LEFT * evidence.repeats(known):
         is_usual = shared.sum() > max(2, len(shared) / 2)
-        if is_usual and _agreement(evidence, evidence.joined(known, *labels)) == 1:
+        if is_usual and evidence.agreement(evidence.joined(known, *labels)) == 1:
             raise InputError(
                 "Rows of one date have the same outcome, and no column tells them apart. Give "
                 "--model, --level or --issued COLUMN (model=, level= or issued= in Python), or "
                 "delete the rows that are there twice."
             )
         return []
-    undated = evidence.having(*set(LABELS) - {Kind.ISSUED})
+    undated = evidence.joined(evidence.time, *evidence.having(*set(LABELS) - {Kind.ISSUED}))
     for column in labels[::-1]:
         fewer = [other for other in labels if other is not column]
-        # Models that each report on a day of their own are models all the same.
-        rest = (
-            evidence.joined(evidence.time, *undated, *fewer) if hinted(column, "model") else known
-        )
+        rest = undated if hinted(column, "model") else known  # each may have its own day of issue
         if evidence.repeats(rest, *fewer) == evidence.repeats(rest, *labels):
             labels = fewer
     doubtful = sum(not _is_no_forecast(evidence, column) for column in labels)
@@ -255,19 +179,14 @@ def _name_labels(evidence: Evidence, labels: list[Column], pooled: bool) -> None
     has_one_forecast = len(evidence.having(Kind.FORECAST) or measures) == 1
     for column in labels:
         others = [other for other in labels if other is not column] + evidence.having(*LABELS)
-        if evidence.is_whole(column) and not evidence.having(Kind.ISSUED, Kind.HORIZON):
-            targets = evidence.joined(evidence.time + evidence.numbers[column], *others)
-            if (
-                _agreement(evidence, targets) == 1
-                and evidence.repeats(targets) > evidence.count / 4
-            ):
-                evidence.give(column, Kind.HORIZON, "the same outcomes come that many dates later")
-                continue
-        share = _agreement(evidence, evidence.joined(evidence.time, *others))
+        share = evidence.agreement(evidence.joined(evidence.time, *others))
         is_model = has_one_forecast and (share > 0.9 or hinted(column, "model"))
-        (alike if is_model or (share == 1 and not hinted(column, "series")) else series).append(
-            column
-        )
+        if shifts_outcomes(evidence, column, others):
+            evidence.give(column, Kind.HORIZON, "the same outcomes come that many dates later")
+        elif is_model or (share == 1 and not hinted(column, "series")):
+            alike.append(column)
+        else:
+            series.append(column)
     if series and not pooled and (stated or not _are_series(evidence, series)):
         options = " ".join(f"--series {column.name!r}" for column in [*stated, *series])
         raise InputError(
@@ -280,24 +199,14 @@ def _name_labels(evidence: Evidence, labels: list[Column], pooled: bool) -> None
     evidence.renew()
     for column in sorted(alike, key=lambda column: not hinted(column, "model")):
         is_dated = evidence.having(Kind.ISSUED)
-        if not is_dated and _is_fold(evidence, column):
+        if not is_dated and is_fold(evidence, column):
             evidence.give(column, Kind.FOLD, "it numbers windows that start one after another")
-        elif evidence.having(Kind.MODEL) or (not is_dated and _may_be_horizon(evidence, column)):
+        elif evidence.having(Kind.MODEL) or (not is_dated and may_be_horizon(evidence, column)):
             doubt = "varies among rows that have the same date and outcome"
             remedy = "if not, with --delay if it is a horizon"
             raise question(column, doubt, model="if it names the models", series=remedy)
         else:
             evidence.give(column, Kind.MODEL, "it varies among rows with the same date and outcome")
-
-
-def _may_be_horizon(evidence: Evidence, column: Column) -> bool:
-    """Return whether a label is named as a horizon, or its numbers start in turn as those do."""
-    if not evidence.is_whole(column) or hinted(column, "id", "model"):
-        return hinted(column, "horizon", "issued") or "ahead" in str(column.sample[0])
-    starts = pd.Series(evidence.time).groupby(evidence.numbers[column]).min()
-    steps = np.diff(starts)
-    in_turn = ((steps >= 0) & (steps <= np.diff(starts.index))).all()
-    return bool(in_turn and (starts.index[0] <= 1 or (len(steps) > 2 and steps.all())))
 
 
 def _are_series(evidence: Evidence, columns: list[Column]) -> bool:
@@ -314,33 +223,3 @@ def _are_series(evidence: Evidence, columns: list[Column]) -> bool:
         return codes.max() < evidence.count / 2 and _density(codes, evidence.time) >= _LEAST_DENSITY
     cells = evidence.count - evidence.repeats(codes, evidence.time)
     return cells == (codes.max() + 1) * (evidence.time.max() + 1)
-
-
-def _is_fold(evidence: Evidence, column: Column) -> bool:
-    """Return whether a column numbers windows of rows that start one after another."""
-    is_named = hinted(column, "fold") and bool(
-        re.search(r"\d", str(column.sample[0]))
-    )  # not 'test'
-    if not (is_named or evidence.is_whole(column)) or not _recurs(evidence, column):
-        return False
-    values = evidence.numbers.get(column, column.labels[0])
-    distinct = np.unique(values)
-    is_count = distinct[0] in (0, 1) and (np.diff(distinct) == 1).all()
-    is_clear = is_count and (len(distinct) > 2 or evidence.fit(column).off_scale)
-    is_clear &= np.isin(np.diff(values), (-1, 0, 1)).mean() > 0.7 or bool(evidence.having(*LABELS))
-    if not is_named and (not is_clear or is_calendar(evidence, column)):
-        return False
-    time = pd.Series(np.arange(evidence.count) if evidence.time is None else evidence.time)
-    windows = time.groupby([evidence.series, values]).agg(["min", "max", "nunique"])
-    steps, sizes = windows["min"].groupby(level=0).diff().dropna(), windows["nunique"]
-    is_even = sizes.max() > 1 and (sizes < sizes.max()).groupby(level=0).sum().max() <= 1
-    is_even &= (windows["max"] - windows["min"] < sizes).all()
-    return len(steps) > 0 and ((steps > 0).all() or (steps < 0).all()) and (is_named or is_even)
-
-
-def is_calendar(evidence: Evidence, column: Column) -> bool:
-    """Return whether a column is named after time, or holds the dates' year, month or the like."""
-    values = evidence.numbers[column]
-    is_telling = np.ptp(values) > 0 or values[0] > 366
-    fields = evidence.dates.calendar if evidence.dates and is_telling else []
-    return hinted(column, "time") or any((values == field).all() for field in fields)

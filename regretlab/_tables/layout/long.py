@@ -8,17 +8,26 @@ from regretlab._tables.columns import Column
 from regretlab._tables.layout.evidence import STATED, Evidence
 from regretlab._tables.layout.labels import levels_of
 from regretlab._tables.layout.quantiles import Quantile
-from regretlab._tables.table import Kind, flag
+from regretlab._tables.table import Kind, flag, fold
 from regretlab._util.errors import InputError
 from regretlab._util.text import listing, quote
 
 
-def labels_of(column: Column, what: str) -> pd.Index:
+def labels_of(evidence: Evidence, column: Column) -> pd.Index:
     """Return the distinct labels: whole numbers if all are written so, and otherwise text."""
-    codes, texts = column.labels
+    (codes, texts), what = column.labels, evidence.roles[column].kind
     if "" in texts:
         at = (codes == texts.get_loc("")).argmax()
         raise column.problem(at, f"so its {what} is not known. Fill it in, or delete the row.")
+    plain = texts.map(fold).str.rstrip(".")
+    if plain.has_duplicates:  # if they never share a date, they are likely to be one
+        merged, twin = plain.factorize()[0], plain.duplicated().argmax()
+        if evidence.repeats(evidence.time, merged[codes]) == evidence.repeats(
+            evidence.time, column
+        ):
+            other = quote(texts[merged == merged[twin]][0])
+            complaint = f"which may be the {what} {other}. Spell them alike, or further apart."
+            raise column.problem((codes == twin).argmax(), complaint)
     return texts.astype(int) if texts.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all() else texts
 
 
@@ -37,7 +46,7 @@ def widened(
     for column in evidence.having(Kind.LEVEL):
         slots["level"], named = levels_of(evidence, column)[first], {}
     for column in evidence.having(Kind.MODEL):
-        slots["model"] = labels_of(column, "model").astype(str)[column.labels[0][first]]
+        slots["model"] = labels_of(evidence, column).astype(str)[column.labels[0][first]]
     merged, distinct = pd.MultiIndex.from_frame(slots).factorize()  # 0.1 may also be written 0.10
     codes = merged[codes]
     if (twice := pd.Index(groups * len(distinct) + codes).duplicated()).any():

@@ -204,7 +204,7 @@ def _series(evidence: Evidence, ahead: np.ndarray | None) -> tuple[np.ndarray, p
     series = evidence.joined(evidence.series, ahead)
     first = np.unique(series, return_index=True)[1]
     keys = {
-        c.name: labels_of(c, "series")[c.labels[0][first]] for c in evidence.having(Kind.SERIES)
+        c.name: labels_of(evidence, c)[c.labels[0][first]] for c in evidence.having(Kind.SERIES)
     }
     if ahead is not None:
         keys[HORIZON + " in rows" * (HORIZON in keys)] = pd.Index(ahead[first])

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from regretlab._tables.columns import Column
-from regretlab._tables.layout.evidence import STATED, Evidence, Fit, hinted, question
-from regretlab._tables.layout.labels import LABELS, find_labels, is_calendar
+from regretlab._tables.layout.evidence import LABELS, STATED, Evidence, Fit, hinted, question
+from regretlab._tables.layout.labels import find_labels
 from regretlab._tables.layout.times import find_dates, find_time
+from regretlab._tables.layout.windows import find_windows, is_calendar
 from regretlab._tables.table import Kind, flag
 from regretlab._util.errors import InputError
 from regretlab._util.text import listing, quote
@@ -32,10 +33,8 @@ def give_roles(
     find_time(evidence)
     if labelled:
         find_labels(evidence, pooled)
+        find_windows(evidence)
     for column in evidence.undecided:
-        if labelled and _is_unused_timing(evidence, column):
-            doubt, remedy = "is named as if it told when forecasts were made", "if it does"
-            raise question(column, doubt, issued=remedy, **_KEEP_OR_IGNORE)
         if column not in evidence.numbers:
             reason = "it holds text"
         elif _is_counter(evidence, column):
@@ -44,21 +43,10 @@ def give_roles(
             reason = "it is not among the experts"
         else:
             reason = _why_no_forecast(evidence, column)
-        evidence.give(
-            column, Kind.LEFT_OUT if reason else Kind.FORECAST, reason or "it holds numbers"
-        )
+        kind = Kind.LEFT_OUT if reason else Kind.FORECAST
+        evidence.give(column, kind, reason or "it holds numbers")
     _check_copies(evidence)
     _check_names(evidence)
-
-
-def _is_unused_timing(evidence: Evidence, column: Column) -> bool:
-    """Return whether a column is named as a cutoff, fold or horizon, but was not seen to be one."""
-    if not hinted(column, "issued", "fold", "horizon") or hinted(column, "time"):
-        return False
-    is_numbered = column not in evidence.numbers and bool(re.search(r"\d", str(column.sample[0])))
-    is_label = is_numbered or (evidence.is_whole(column) and not evidence.fit(column).skilled)
-    is_needed = not evidence.having(Kind.ISSUED, Kind.HORIZON, Kind.FOLD)
-    return is_label and is_needed and 1 < len(column.labels[1]) <= evidence.count / 2
 
 
 def _is_unnamed(column: Column) -> bool:
@@ -93,16 +81,14 @@ def _is_counter(evidence: Evidence, column: Column) -> bool:
 
 def _why_no_forecast(evidence: Evidence, column: Column) -> str:
     """Return the reason to leave a column of numbers out, or nothing if it is a forecast."""
-    (values, outcomes, skilled, off_scale), is_whole = (
-        evidence.fit(column),
-        evidence.is_whole(column),
-    )
+    values, outcomes, skilled, off_scale = evidence.fit(column)
+    is_whole = evidence.is_whole(column)
     if (models := evidence.having(Kind.MODEL)) and not skilled:
         others = evidence.having(*set(LABELS) - {Kind.MODEL})
         if evidence.fixes(evidence.joined(evidence.time, *others), column):
-            return "it is the same for all the models"
+            return f"it is the same for all the models{_TO_KEEP}"
         if evidence.fixes(evidence.joined(*models), column):
-            return "it describes the model"
+            return f"it is the same in all of a model's rows{_TO_KEEP}"
     is_varied = len(values) > 0 and np.ptp(values) > 0
     if is_whole and is_varied and len(values) >= 6:
         _check_whole_numbers(evidence, column)
@@ -127,10 +113,8 @@ def _check_whole_numbers(evidence: Evidence, column: Column) -> None:
     order = _in_time(evidence)
     steps = np.diff(values[order])[np.diff(evidence.series[order]) == 0]
     blocks = evidence.repeats(evidence.series) - evidence.repeats(evidence.series, values)
-    is_small, restarts = (
-        values.min() <= 1 < np.ptp(values) and len(steps) > 8,
-        steps == -np.ptp(values),
-    )
+    is_small = values.min() <= 1 < np.ptp(values) and len(steps) > 8
+    restarts = steps == -np.ptp(values)
     if 0 < np.count_nonzero(steps) == blocks < len(steps) / 2 and (fit.off_scale or is_small):
         doubt, remedy = "holds whole numbers in blocks", "if they are folds or cutoffs"
         raise question(column, doubt, issued=remedy, series="if they are ids", **_KEEP_OR_IGNORE)

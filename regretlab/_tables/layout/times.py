@@ -207,9 +207,8 @@ def _ticks(evidence: Evidence, column: Column) -> bool:
     if column not in evidence.numbers:
         return True
     values = pd.Index(evidence.numbers[column])
-    fits = (
-        values.max() <= 366 or hinted(column, "step") or evidence.repeats(column) > len(values) / 3
-    )
+    recurs = evidence.repeats(column) > len(values) / 3
+    fits = values.max() <= 366 or recurs or hinted(column, "step")
     in_order = values.is_monotonic_increasing or values.is_monotonic_decreasing
     is_whole = evidence.is_whole(column) and not values.hasnans
     return is_whole and (in_order or (fits and not evidence.fit(column).skilled))
