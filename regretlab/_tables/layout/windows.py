@@ -117,10 +117,11 @@ def _goes_with_lead(evidence: Evidence, column: Column) -> bool:
         return evidence.fixes(leads, column) and evidence.recurs(column)
     units = [np.timedelta64(1, "D"), *np.diff(np.unique(times))[:1]]
     is_lead = any(np.isclose(np.nanmedian(leads / unit), values[0], 0.11) for unit in units)
-    if is_lead and not evidence.fit(column).off_scale and not hinted(column, "id"):
+    is_lead &= not hinted(column, "id")
+    if is_lead and (evidence.outcome <= values[0]).any() and (evidence.outcome >= values[0]).any():
         doubt = "is constant, and equals the difference of the dates"
         raise question(column, doubt, keep="if it is a forecast", ignore="if it is the horizon")
-    return is_lead and not hinted(column, "id")
+    return is_lead
 
 
 def _check_horizon(evidence: Evidence) -> None:
