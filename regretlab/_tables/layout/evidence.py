@@ -129,7 +129,8 @@ class Evidence:
         return values[np.isfinite(values)]
 
     def is_whole(self, column: Column) -> bool:
-        return len(values := self.known(column)) > 0 and bool((values == values.round()).all())
+        is_whole = len(values := self.known(column)) > 0 and (values == values.round()).all()
+        return bool(is_whole) and not np.isinf(self.numbers[column]).any()
 
     def _fit(self, column: Column) -> Fit:
         numbers = np.broadcast_to(self.numbers.get(column, np.nan), self.count)

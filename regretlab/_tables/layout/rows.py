@@ -43,7 +43,7 @@ def cutoff_of(evidence: Evidence) -> Cutoff | None:
         return Cutoff(column.name, kind, np.append(before_all, distinct)[reached])
     in_steps = evidence.dates and times.dtype.kind != "M" and values.max() >= times.min()
     if kind is Kind.ISSUED and in_steps and not hinted(column, "fold"):
-        return Cutoff(column.name, kind, values.astype(int))
+        return Cutoff(column.name, kind, values)
     starts = pd.Series(times).groupby([series, column.labels[0]]).transform("min")
     return Cutoff(column.name, Kind.FOLD, starts.to_numpy())
 

@@ -195,7 +195,8 @@ def find_time(evidence: Evidence, counts: Sequence[Column] = ()) -> None:
     time = pd.factorize(dates.readings[0], sort=True)[0] if dates else np.zeros(evidence.count, int)
     clocks.sort(key=lambda column: np.count_nonzero(np.diff(ranks[column])))  # the slowest first
     for column in clocks:
-        time = time * 10 ** len(str(ranks[column].max())) + ranks[column]
+        time = pd.factorize(time, sort=True)[0] if np.abs(time).max() > 1e6 else time  # or overflow
+        time = time * 10 ** len(str(ranks[column].max())) + ranks[column]  # as in 202453
         evidence.give(column, Kind.CLOCK if dates else Kind.DATE, _COUNTS_TIME)
     if clocks and not dates:
         evidence.dates = Dates(clocks[0], [pd.Index(time)])
@@ -234,7 +235,8 @@ def _ranks(evidence: Evidence, column: Column, is_ordered: bool) -> np.ndarray:
     Unless another column `is_ordered` in time, text must rise or the order be stated.
     """
     if len(values := evidence.known(column)) == evidence.count:
-        return values.astype(int) if evidence.is_whole(column) else pd.factorize(values, True)[0]
+        is_count = evidence.is_whole(column) and np.abs(values).max() < 1e12
+        return values.astype(int) if is_count else pd.factorize(values, sort=True)[0]
     codes, keys = column.labels[0], [*map(_sort_key, column.labels[1])]
     if is_ordered:
         return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))[codes]

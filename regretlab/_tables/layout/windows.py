@@ -81,7 +81,7 @@ def is_fold(evidence: Evidence, column: Column) -> bool:
     distinct = np.unique(values)
     is_count = distinct[0] in (0, 1) and (np.diff(distinct) == 1).all()
     is_clear = is_count and (len(distinct) > 2 or evidence.fit(column).off_scale)
-    is_clear &= np.isin(np.diff(values), (-1, 0, 1)).mean() > 0.7 or bool(evidence.having(*LABELS))
+    is_clear = is_clear and (evidence.having(*LABELS) or (np.abs(np.diff(values)) < 2).mean() > 0.7)
     if not is_named and (not is_clear or is_calendar(evidence, column)):
         return False
     time = pd.Series(np.arange(evidence.count) if evidence.time is None else evidence.time)
