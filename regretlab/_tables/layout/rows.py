@@ -34,8 +34,8 @@ def cutoff_of(evidence: Evidence) -> Cutoff | None:
         require_dates(column, np.isnat(made := evidence.issued.settled("the cutoffs")))
         return Cutoff(column.name, kind, made)
     values = evidence.numbers.get(column, np.zeros(1))
-    if kind is not Kind.FOLD and np.isnan(values).any() and len(evidence.known(column)):
-        raise column.problem(np.isnan(values).argmax(), "which is not a number. Correct it.")
+    if kind is not Kind.FOLD and (wrong := ~np.isfinite(values)).any() and not wrong.all():
+        raise column.problem(wrong.argmax(), "which is not a finite number. Correct it.")
     if kind is Kind.HORIZON:
         distinct, ranks = np.unique(times, return_inverse=True)
         reached = (ranks + 1 - values).clip(0, ranks + 1).astype(int)
