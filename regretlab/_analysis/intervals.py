@@ -103,7 +103,7 @@ def weighted_share(
     effective = np.exp(2 * log_weight - log_square_weight) if mean else np.float64(seeds)
     deviation = mean * np.sqrt(np.maximum(seeds / effective - 1, 0) * seeds / np.float64(seeds - 1))
     values = (mean, deviation, 0.0, np.exp(log_square_weight / 2), seeds, effective)
-    moments = _Moments(*map(np.asarray, (*values, _few(effective, np.asarray(seeds)))))
+    moments = _Moments(*map(np.asarray, (*values, _few(np.asarray(effective), np.asarray(seeds)))))
     return _labelled(_statistics(moments, level, Range()), xr.DataArray(0))
 
 

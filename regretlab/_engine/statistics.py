@@ -49,7 +49,7 @@ def over_checkpoints(
             xp = runs.__array_namespace__()  # a weight may underflow where its product does not
             runs = xp.sign(runs) * xp.exp(xp.log(abs(runs)) + _beside(values[LOG_RATIO], runs))
         moments |= with_prefix(name, _moments(runs, real))
-    exceeding = {}
+    exceeding: dict[str, Array] = {}
     for bound, name in request.bounded:
         runs, limit = values[name], limits[bound]
         knows_greatest = isinstance(runs, np.ndarray) and LOG_RATIO not in values
@@ -90,7 +90,7 @@ def merged(first: Arrays, second: Arrays) -> Arrays:
     total = {name: first[name] + second[name] for name in first if "." not in name}
     with np.errstate(invalid="ignore", over="ignore"):
         for name in {key.rpartition(".")[0]: None for key in first if "." in key}:
-            a, b, both = of_variable(first, name), of_variable(second, name), {}
+            a, b, both = of_variable(first, name), of_variable(second, name), dict[str, Array]()
             if "mean" in a:
                 both |= _merged_moments(a, b, first["runs"], second["runs"])
             if "histogram" in a:

@@ -16,7 +16,7 @@ from regretlab._engine.statistics import LOG_RATIO, Request, at_the_end, merged,
 from regretlab._engine.xla.loop import quick_cpu_options
 
 _ONE_COMPILER = threading.Lock()
-_RUNS_BINNED_TOGETHER = 2**16  # on the host, where a tile has too few to be worth a histogram
+_RUNS_BINNED_TOGETHER = 2**14  # on the host: enough to be worth a histogram, and within the cache
 
 
 @dataclass
@@ -140,7 +140,7 @@ class Summariser:
         given = self.request, values.placement, values.measured
         platform = next(iter(values.measured.values())).device.platform
         with _ONE_COMPILER:  # a call only queues its work, unless it has to compile
-            reduce = _jitted(_device_moments, platform)
+            reduce = _jitted(device_moments, platform)
             moments, tile.exceeding = reduce(*given, limits, before, len(tile.seeds))
         if is_last:
             padded = np.pad(tile.seeds, (0, seeds - len(tile.seeds)), "edge")
@@ -157,7 +157,7 @@ def _jitted(function: Callable[..., Any], platform: str) -> Callable[..., Any]:
     return jax.jit(function, static_argnums=(0, 1), compiler_options=options)
 
 
-def _device_moments(
+def device_moments(
     request: Request,
     placement: Placement,
     measured: Arrays,
@@ -222,7 +222,8 @@ def _padded(values: Array, shape: Shape, xp: Array) -> Array:
 
 def _finals(request: Request, runs: Arrays, rank: int, last: int) -> Arrays:
     wanted = runs.keys() & {*request.binned, LOG_RATIO}
-    return {name: runs[name][(*(slice(None),) * rank, last)] for name in wanted}
+    index: Any = (*(slice(None),) * rank, last)
+    return {name: runs[name][index] for name in wanted}
 
 
 def _joined(parts: list[Arrays], axis: int) -> Arrays:

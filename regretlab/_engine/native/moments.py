@@ -43,7 +43,7 @@ def _row_offsets(shape: Shape, strides: Shape) -> np.ndarray:
     steps = (
         stride * np.arange(n, dtype=np.int64) for n, stride in zip(shape, strides, strict=True)
     )
-    return np.ravel(reduce(np.add.outer, steps, np.int64(0)))
+    return np.ravel(reduce(np.add.outer, steps, np.zeros((), np.int64)))
 
 
 @cache
