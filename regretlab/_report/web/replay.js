@@ -4,6 +4,8 @@
 const MOST_ROWS_DRAWN = 2000;
 const STRETCHES_DRAWN = 500;
 
+const POOLED = "the pooled series together";
+
 const levelCount = () => view.rows.levels.length || 1;
 const levelOf = (at) => (at.series ?? 0) % levelCount();
 
@@ -29,8 +31,7 @@ function seriesText(variable, at) {
   const isOfAll = isPooled && !hasRows(variable, at);
   const level = levels.length && variable !== "prediction" && `quantile = ${levels[levelOf(at)]}`;
   return joined([
-    seriesName &&
-      (isOfAll ? "the pooled series together" : `${seriesName} = ${series[seriesOf(at)]}`),
+    seriesName && (isOfAll ? POOLED : `${seriesName} = ${series[seriesOf(at)]}`),
     level,
   ]);
 }

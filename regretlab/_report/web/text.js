@@ -56,6 +56,7 @@ function cellText(leaf, at, isWanted) {
 // `along` a chart.
 function settingText(leaf, variable, at, along) {
   if (view.rows && !along.includes("series")) return seriesText(variable, at);
+  if (view.rows?.isPooled) return POOLED;
   const dims = measureOf(leaf, variable)?.dims ?? [];
   return cellText(
     leaf,

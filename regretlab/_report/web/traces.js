@@ -49,7 +49,6 @@ function ladder(axis, most) {
     tickvals,
     ticktext,
     range: [-0.5, texts.length - 0.5],
-    automargin: true,
     fixedrange: true,
     showgrid: false,
     zeroline: false,
@@ -72,6 +71,7 @@ function layoutOf({ data, layout }, width, height) {
     zerolinecolor: "#c5ccd2",
     exponentformat: "e",
     minexponent: 5,
+    automargin: true,
     ...own,
     title: { ...own.title, standoff: 8 },
     ...(own.type === "log" &&
