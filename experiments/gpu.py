@@ -3,58 +3,120 @@
     python -m experiments.gpu
 
 Needs only jax, optax, NumPy, SciPy, xarray, pandas and lazy-loader, and no install of regretlab.
-Exits with 1 if the two devices disagree. `--platform cpu --scale 0.001` rehearses it without a GPU.
+With llvmlite it covers the native kernel too. It exits with 1 if the two devices disagree, and
+otherwise ends with a table to send back. `--platform cpu --scale 0.001` rehearses it without a GPU.
 """
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 import regretlab as rl
+from experiments.benchmark import everyday
 from experiments.benchmark.measure import Row, machine, print_table, warm_seconds
 from experiments.benchmark.textbook import textbook
 from experiments.benchmark.workloads import WORKLOADS
 
-ROUNDS = 2_000
+ROUNDS, MEANS = 2_000, np.linspace(0.3, 0.6, 16)
 BETAS, ALPHAS = [1e-4, 0.1, 1.0, np.inf], [0.0, 1e-3, 0.1]  # both fast and careful cells
 CHECKS = {
     "fixed share": (rl.FixedShare(BETAS, ALPHAS), rl.Switching(16, 4)),
-    "the same, uniform noise": (rl.FixedShare(BETAS, ALPHAS), rl.Switching(16, 4, noise="uniform")),
-    "Hedge": (rl.Hedge(BETAS), rl.IID(np.linspace(0.3, 0.6, 16))),
-    "AdaHedge": (rl.AdaHedge(), rl.Switching(100, rate=0.002)),
+    "Hedge": (rl.Hedge(BETAS), rl.IID(MEANS)),
+    "Hedge, Gaussian losses": (rl.Hedge(BETAS[:3]), rl.IID(MEANS, noise="gaussian")),
+    "AdaHedge, 100 experts": (rl.AdaHedge(), rl.Switching(100, rate=0.002)),
+    "UCB1": (rl.UCB1(), rl.IID(MEANS, noise="uniform")),
 }
-# Half a million runs or more, whose 64 checkpoints take a few GB of host memory.
-FULL_SIZE = {
-    "grid": replace(WORKLOADS["grid"], seeds=2_048),
-    "Monte Carlo": replace(WORKLOADS["Monte Carlo"], seeds=131_072),
+BACKENDS = ("auto", "xla")
+_TEXTBOOK_TABLE_BYTES = 4e9  # it holds every seed's loss table at once
+
+
+class Job(NamedTuple):
+    seeds: int  # enough to fill a card
+    rounds: int
+    experts: int
+    cells: int
+    simulate: Callable[..., Any]  # takes the seeds, and options
+    textbook: Callable[[int], Callable[[], object]]  # takes the seeds
+
+
+def standard_job(name: str, seeds: int) -> Job:
+    work = WORKLOADS[name]
+    cells = work.updates // (work.seeds * work.rounds * work.experts)
+    return Job(
+        *(seeds, work.rounds, work.experts, cells),
+        lambda seeds, **options: replace(work, seeds=seeds).simulate(**options),
+        lambda seeds: textbook(replace(work, seeds=seeds)),
+    )
+
+
+def everyday_job(name: str, seeds: int, cells: int) -> Job:
+    job = everyday.JOBS[name]
+    return Job(
+        *(seeds, job.rounds, everyday.EXPERTS, cells),
+        lambda seeds, **options: job.simulate(seeds=seeds, **options),
+        lambda seeds: job._replace(seeds=seeds).textbook(),
+    )
+
+
+JOBS = {
+    "grid": standard_job("grid", 2_048),
+    "Monte Carlo": standard_job("Monte Carlo", 2**19),
+    "Hedge, Gaussian IID": everyday_job("Hedge, Gaussian IID", 2**19, len(everyday.BETAS)),
+    "UCB1, Gaussian arms": everyday_job("UCB1, Gaussian arms", 2**20, 1),
 }
-_TEXTBOOK_TABLE_BYTES = 2e9  # it holds every seed's loss table at once
 
 
 def agreement(platform: str) -> Iterator[Row]:
-    """The device's default arithmetic against float64 on the CPU, by the accuracy contract."""
+    """Compare the device's default arithmetic with float64 on the CPU, by the accuracy contract."""
     for name, pair in CHECKS.items():
-        found = rl.simulate(*pair, rounds=ROUNDS, seeds=64, device=platform)
-        exact = rl.simulate(*pair, rounds=ROUNDS, seeds=64, device="cpu", dtype="float64")
-        allowed = 1e-3 * np.sqrt(ROUNDS) + 1e-6 * abs(exact.tracking_regret)
-        error = (abs(found.tracking_regret - exact.tracking_regret) / allowed).max(skipna=False)
-        yield Row(name, float(error), "of the error allowed", at_most=1)
+        run = partial(rl.simulate, *pair, rounds=ROUNDS, seeds=64, progress=False)
+        exact = run(device="cpu", dtype="float64").tracking_regret
+        allowed = 1e-3 * np.sqrt(ROUNDS) + 1e-6 * abs(exact)
+        for backend in BACKENDS:
+            result = run(device=platform, backend=backend)
+            error = float((abs(result.tracking_regret - exact) / allowed).max(skipna=False))
+            yield Row(name, error, "of the error allowed", at_most=1, detail=result.backend)
+    yield from summary_agreement(platform)
+
+
+def summary_agreement(platform: str) -> Iterator[Row]:
+    """Compare a summary of importance-sampled runs with the CPU's."""
+    tilted = rl.IID([0.3, 0.5, 0.6], noise="gaussian", tilt=0.05)
+    options = {"rounds": 100, "seeds": 5_000, "summary": True, "dtype": "float64"}
+    run = partial(rl.simulate, rl.Hedge([0.1, 1]), tilted, **options, progress=False)
+    exact = run(device="cpu")
+    for backend in BACKENDS:
+        summary = run(device=platform, backend=backend)
+        names = [name for name in exact if name.startswith("regret_")]
+        agree = (np.allclose(summary[name], exact[name], rtol=1e-7, atol=1e-9) for name in names)
+        wrong = len(names) - sum(agree)
+        yield Row("a summary", wrong, "statistics differ", at_most=0, detail=summary.backend)
 
 
 def speed(platform: str, scale: float) -> Iterator[Row]:
-    for name, full in FULL_SIZE.items():
-        work = replace(full, seeds=max(1, round(full.seeds * scale)))
-        ours = work.updates / warm_seconds(lambda w=work: w.simulate(device=platform), repeats=2)
-        affordable = int(_TEXTBOOK_TABLE_BYTES / (4 * work.rounds * work.experts))
-        baseline = replace(work, seeds=min(work.seeds, affordable))
+    for name, job in JOBS.items():
+        seeds, per_seed = max(2, round(job.seeds * scale)), job.cells * job.rounds * job.experts
+        few = min(seeds, int(_TEXTBOOK_TABLE_BYTES / (4 * job.rounds * job.experts)))
         with jax.default_device(jax.devices(platform)[0]):
-            theirs = baseline.updates / warm_seconds(textbook(baseline), repeats=2)
-        yield Row(name, ours / 1e9, "e9 updates a second", at_least=100)
-        yield Row(name, ours / theirs, "× textbook", at_least=3, detail="textbook on one device")
+            theirs = few * per_seed / warm_seconds(job.textbook(few), repeats=1)
+        ways: dict[str, dict[str, Any]] = {
+            "summarised": {"seeds": seeds, "summary": True},
+            "summarised on XLA": {"seeds": seeds, "summary": True, "backend": "xla"},
+            "every run kept": {"seeds": max(2, min(seeds, 2**20 // job.cells))},
+        }
+        for way, options in ways.items():
+            run = partial(job.simulate, **options, device=platform, progress=False)
+            taken = warm_seconds(run, repeats=1)
+            ours = options["seeds"] * per_seed / taken
+            detail = f"{options['seeds']:,} seeds in {taken:.2f} s; {ours:.2g} updates a second"
+            target = 20 if way == "summarised" else None
+            yield Row(f"{name}, {way}", ours / theirs, "× textbook", target, detail=detail)
 
 
 def main() -> None:
@@ -62,15 +124,15 @@ def main() -> None:
     parser.add_argument("--platform", choices=["gpu", "cpu"], default="gpu")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of seeds")
     arguments = parser.parse_args()
-    print(machine())
     try:
         checks = list(agreement(arguments.platform))
     except rl.InputError as error:
         sys.exit(f"error: {error}")
     print_table("agreement", checks)
-    if not all(row.value <= 1 for row in checks):
+    if not all(row.value <= row.at_most for row in checks):
         sys.exit("error: the device disagrees with the CPU")
-    print_table("speed", speed(arguments.platform, arguments.scale))
+    print_table(f"speed on {machine()}", speed(arguments.platform, arguments.scale))
+    print("\nThe textbook version runs on one device. Please send us this table.")
 
 
 if __name__ == "__main__":

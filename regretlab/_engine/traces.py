@@ -83,8 +83,16 @@ class Steps:
             memory_bytes=_bytes(self.state[: self.memory]),
             data_bytes=_bytes(self.draw.out_avals[self.memory :]),
             longest_axis=max(max(shape, default=1) for shape in rewritten),
-            primitives=_primitives(self.draw, self.play),
+            primitives=primitives(self.draw, self.play),
         )
+
+    @property
+    def coins(self) -> list[bool]:
+        """Say for each leaf of a round's data whether it is a Boolean that became a number."""
+        jaxpr = self.draw.jaxpr
+        converted = (eqn for eqn in jaxpr.eqns if eqn.primitive.name == "convert_element_type")
+        coins = {id(eqn.outvars[0]) for eqn in converted if eqn.invars[0].aval.dtype == bool}
+        return [id(var) in coins for var in jaxpr.outvars[self.memory :]]
 
     def measuring(self, names: frozenset[str]) -> "Steps":
         """Return the same steps, compiled to measure only these of the variables."""
@@ -109,7 +117,7 @@ class Steps:
 
     @cached_property
     def _all_primitives(self) -> frozenset[str]:
-        return _primitives(*self.traces)
+        return primitives(*self.traces)
 
     @property
     def digest(self) -> str | None:
@@ -287,7 +295,7 @@ def _bytes(tree: Any) -> int:
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def _primitives(*traces: ClosedJaxpr) -> frozenset[str]:
+def primitives(*traces: ClosedJaxpr) -> frozenset[str]:
     return frozenset(eqn.primitive.name for closed in traces for eqn in _equations(closed.jaxpr))
 
 

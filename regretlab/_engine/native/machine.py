@@ -83,19 +83,20 @@ class Processor(NamedTuple):
 
 
 @cache
-def _llvm() -> Any:
+def binding() -> Any:
+    """Return llvmlite's interface to LLVM, ready for any target."""
     try:
-        from llvmlite import binding
+        from llvmlite import binding as llvm
     except (ImportError, OSError) as error:
         raise Unsupported(f"anything without llvmlite ({error})") from None
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
-    return binding
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm
 
 
 @cache
 def this_processor() -> Processor:
-    llvm = _llvm()
+    llvm = binding()
     if not (triple := llvm.get_process_triple()).startswith(("x86_64", "aarch64", "arm64")):
         raise Unsupported(f"for the processor {triple}")
     return Processor(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
@@ -128,13 +129,13 @@ def module_text(functions: Sequence[Function], processor: Processor) -> str:
 
 
 def _machine(processor: Processor) -> Any:
-    target = _llvm().Target.from_triple(processor.triple)
+    target = binding().Target.from_triple(processor.triple)
     return target.create_target_machine(processor.name, processor.features, opt=_LEVEL, jit=True)
 
 
 def optimised(text: str, processor: Processor) -> tuple[Any, Any]:
     """LLVM's module, and the machine that it is for."""
-    llvm, machine = _llvm(), _machine(processor)
+    llvm, machine = binding(), _machine(processor)
     module = llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = processor.triple, str(machine.target_data)
     module.verify()
@@ -147,7 +148,7 @@ def optimised(text: str, processor: Processor) -> tuple[Any, Any]:
 
 def loaded(text: str, name: str = "advance", signature: Any = _ADVANCE) -> Any:
     """Compile a module and return one of its functions, which runs without Python's lock."""
-    llvm, processor = _llvm(), this_processor()
+    llvm, processor = binding(), this_processor()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(processor))
     for called in re.findall(r"^declare .* @(\w+)\(", text, re.MULTILINE):
         if not llvm.address_of_symbol(called):  # LLVM would end the process for want of it

@@ -1,7 +1,6 @@
 """Plays tiles with a native kernel: fills its memory, calls it, and reads what it measured."""
 
 import math
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,14 +16,19 @@ from regretlab._engine.batches import Arrays, Batch, Box, Shape, shape_of
 from regretlab._engine.native import shapes
 from regretlab._engine.native.addresses import FIRST_REGION
 from regretlab._engine.native.graph import BOOL, Unsupported, extent, indices
-from regretlab._engine.native.kernel import Formulas, Kernel, Port, formulas, kernel
+from regretlab._engine.native.kernel import (
+    MOST_WASTE,
+    ONE_COMPILER,
+    Kernel,
+    Port,
+    formulas_of,
+    kernel,
+)
 from regretlab._engine.native.machine import loaded, this_processor
 from regretlab._engine.native.storage import Region, Vectors, aligned_memory, record_bytes
 from regretlab._engine.traces import Steps
 
-_MOST_WASTE = 4096
 _MOST_SPARES, _MOST_SPARE_BYTES = 8, 2**23
-_ONE_COMPILER = threading.Lock()  # threads that need the same kernel wait for it
 _LLVM = ThreadPoolExecutor(1)  # it works without Python's lock, while the next kernel is written
 
 
@@ -65,25 +69,15 @@ def start_compiling(batch: Batch, like: Shape) -> tuple[shapes.Groups, Kernel, F
         sum(1 << axis for axis, n in enumerate(shapes.lengths_of(groups, x.shape[-rank:])) if n > 1)
         for x in jax.tree.leaves(batch.game)
     )
-    with _ONE_COMPILER, jax.enable_x64(True):
-        if isinstance(found := _formulas(steps, masks), Unsupported):
-            raise Unsupported(str(found))
-        if batch.backend == "auto" and found.waste > _MOST_WASTE:
+    with ONE_COMPILER:
+        if formulas_of(steps, masks).waste > MOST_WASTE and batch.backend == "auto":
             raise Unsupported("this as well as XLA does")
         return groups, *_compiled(steps, masks, vectors)
 
 
 @lru_cache(maxsize=256)
-def _formulas(steps: Steps, masks: tuple[int, ...]) -> Formulas | Unsupported:
-    try:
-        return formulas(steps, masks)
-    except Unsupported as reason:
-        return reason.with_traceback(None)
-
-
-@lru_cache(maxsize=256)
 def _compiled(steps: Steps, masks: tuple[int, ...], vectors: Vectors) -> tuple[Kernel, Future[Any]]:
-    code = kernel(steps, _formulas(steps, masks), vectors, this_processor())  # type: ignore[arg-type]
+    code = kernel(steps, formulas_of(steps, masks), vectors, this_processor())
     return code, _LLVM.submit(loaded, code.text)
 
 

@@ -20,7 +20,7 @@ from jax import lax
 from jax.extend.core import JaxprEqn, Literal
 
 from regretlab._engine.batches import Shape
-from regretlab._engine.traces import CALLS, needed
+from regretlab._engine.traces import CALLS, needed, primitives
 
 ELEMENTWISE = frozenset(
     {"abs", "add", "add_any", "and", "atan2", "ceil", "clamp", "convert_element_type", "copy"}
@@ -35,6 +35,7 @@ _REDUCTIONS: dict[str, tuple[Callable[..., jax.Array], float]] = {
     "reduce_min": (lax.reduce_min, np.inf),
     "reduce_max": (lax.reduce_max, -np.inf),
 }
+_CHEAP = {*ELEMENTWISE, *_REDUCTIONS, *CALLS, "broadcast_in_dim", "reshape", "squeeze"}
 _ROWS = 16  # a long axis is reduced this many rows at a time, which vectorises
 
 
@@ -44,6 +45,7 @@ class Lanes:
 
     before: int
     after: int
+    blends: bool = False  # whether to compute every short branch; a GPU must ask its host which
 
     @property
     def rank(self) -> int:
@@ -163,6 +165,8 @@ class Lanes:
             results = self._replay(branch, args)
             return [self._spread(x, self.split(x.shape)[0], lanes) for x in results]
 
+        if self.blends and primitives(*branches) <= _CHEAP:
+            return [lax.select_n(index, *cases) for cases in zip(*map(run, branches), strict=True)]
         return lax.switch(index, [partial(run, branch) for branch in branches])
 
     def _reduce(self, name: str, x: jax.Array, own_axes: Sequence[int]) -> jax.Array:

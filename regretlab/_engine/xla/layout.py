@@ -17,7 +17,7 @@ _FEWEST_CELLS, _FEWEST_CELLS_IF_FITTED = 4, 64  # to share a seed's data, even b
 _VECTOR = 16  # float32 numbers in a cache line
 _SHORTEST_INNER, _LONGEST_INNER = 48, 512  # LLVM unrolls a shorter loop, and vectorises it badly
 _SHORTEST_CUT = 5 * _VECTOR
-_GPU_BLOCK, _GPU_UNROLL = 32, 4
+_GPU_BLOCK, _GPU_UNROLL = 32, 8
 _GPU_TILE_RUNS, _GPU_BYTES_PER_CALL = 2**18, 2**27
 _STATE_COPIES = 8  # an allowance for a round's temporaries
 _CHECKPOINTS_PER_CALL, _BYTES_PER_CALL = 1024, 2**25
@@ -140,7 +140,7 @@ def accelerator_layout(
     order = sorted((axis for axis in range(len(grid)) if tile[axis] > 1), key=tile.__getitem__)
     lanes = Lanes(0, len(order)) if math.prod(tile) >= needs.longest_axis else Lanes(len(order), 0)
     block = _block_length(_GPU_BLOCK, checkpoints)
-    loop = Loop(lanes, block, unroll=min(_GPU_UNROLL, block))
+    loop = Loop(replace(lanes, blends=True), block, unroll=min(_GPU_UNROLL, block))
     per_call = _per_call(tile, needs, checkpoints, memory if summarised else _GPU_BYTES_PER_CALL)
     return Layout(tuple(tile), tuple(order), 1, loop, per_call)
 

@@ -11,9 +11,9 @@ import numpy as np
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from regretlab._engine.traces import TracedGame
 from regretlab._engine.xla.lanes import Lanes
 from regretlab._engine.xla.stored import StoredJit
-from regretlab._protocol.game import Game
 from regretlab._util.jax_settings import host_device
 
 # XLA would hand small reductions to its YNNPACK library, at several times the cost.
@@ -79,7 +79,7 @@ def _if_accepted(name: str, value: Any) -> dict[str, Any]:
     return {name: value}
 
 
-def start(loop: Loop, game: Game) -> Progress:
+def start(loop: Loop, game: TracedGame) -> Progress:
     """The state before round 1, each leaf over just the lanes that it will come to depend on."""
     t = jnp.ones((), jnp.int64)
 
@@ -100,7 +100,7 @@ def start(loop: Loop, game: Game) -> Progress:
 
 
 def advance(
-    loop: Loop, game: Game, progress: Progress, checkpoints: jax.Array, count: jax.Array
+    loop: Loop, game: TracedGame, progress: Progress, checkpoints: jax.Array, count: jax.Array
 ) -> tuple[Progress, dict[str, jax.Array]]:
     """Play to each of the first `count` checkpoints and measure: variables [checkpoints, …].
 
@@ -125,16 +125,20 @@ def advance(
     return lax.fori_loop(0, count, to_checkpoint, (progress, blank))
 
 
-def _play_until(loop: Loop, game: Game, progress: Progress, end: jax.Array) -> Progress:
+def _play_until(loop: Loop, game: TracedGame, progress: Progress, end: jax.Array) -> Progress:
     lanes = loop.lanes
 
     def play_block(progress: Progress, count: Any, unroll: int | None = None) -> Progress:
         memory, block = _draw_block(loop, game, progress, count)
+        types = [x.dtype for x in block]
+        if loop.unroll > 1:  # a GPU's speed is that of its memory, so a coin takes only a byte
+            block = [x != 0 if coin else x for x, coin in zip(block, game.steps.coins, strict=True)]
 
         def play_round(index: jax.Array, carry: Any) -> Any:
             data = jax.tree.map(
                 lambda x: lax.dynamic_index_in_dim(x, index, lanes.axis(0), keepdims=False), block
             )
+            data = [x.astype(dtype) for x, dtype in zip(data, types, strict=True)]
             carry = _like(carry, lanes.map(_play, game, carry, data, lanes.shared(t + index)))
             return _written_last(lanes, carry) if loop.one_kernel else carry
 
@@ -158,7 +162,7 @@ def _play_until(loop: Loop, game: Game, progress: Progress, end: jax.Array) -> P
     return _as_one_kernel(play_all, progress) if loop.one_kernel else play_all(progress)
 
 
-def _draw_block(loop: Loop, game: Game, progress: Progress, count: Any) -> tuple[Any, Any]:
+def _draw_block(loop: Loop, game: TracedGame, progress: Progress, count: Any) -> tuple[Any, Any]:
     """The memory after `count` rounds, and their data along a first own axis of `loop.block`."""
     lanes = loop.lanes
     if progress.memory is None:
@@ -240,17 +244,17 @@ def _types(tree: Any) -> list[Any]:
 # Module-level functions, so that JAX traces each method of a game once.
 
 
-def _start(game: Game) -> Any:
+def _start(game: TracedGame) -> Any:
     return game.start()
 
 
-def _draw(game: Game, memory: Any, t: jax.Array) -> Any:
+def _draw(game: TracedGame, memory: Any, t: jax.Array) -> Any:
     return game.draw(memory, t)
 
 
-def _play(game: Game, carry: Any, data: Any, t: jax.Array) -> Any:
+def _play(game: TracedGame, carry: Any, data: Any, t: jax.Array) -> Any:
     return game.play(carry, data, t)
 
 
-def _measure(game: Game, memory: Any, carry: Any, t: jax.Array) -> Any:
+def _measure(game: TracedGame, memory: Any, carry: Any, t: jax.Array) -> Any:
     return game.measure(carry, game.draw(memory, t)[1], t)
