@@ -46,7 +46,8 @@ gpu_device_info {
   cuda_compute_capability { major: 9 } core_count: 132 fpus_per_core: 128 clock_rate_ghz: 1.98
   threads_per_warp: 32 threads_per_block_limit: 1024 threads_per_core_limit: 2048
   registers_per_core_limit: 65536 registers_per_block_limit: 65536
-  shared_memory_per_block: 49152 shared_memory_per_block_optin: 232448 shared_memory_per_core: 233472
+  shared_memory_per_block: 49152 shared_memory_per_block_optin: 232448
+  shared_memory_per_core: 233472
   block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
   device_memory_size: 84942979072 l2_cache_size: 52428800 memory_bandwidth: 3352320000000
 }
@@ -98,7 +99,7 @@ class Program:
         raise LookupError("the program has no loop over whole blocks")
 
     def cost(self, computation: str) -> np.ndarray:
-        """Return the kernels that a computation launches, and the bytes that they read and write."""
+        """Return how many kernels a computation launches, and the bytes that they move."""
         total = np.zeros(2)
         for x in self.computations[computation]:
             if x.kind == "fusion":
