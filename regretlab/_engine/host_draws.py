@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from regretlab._util.context import holding
+from regretlab._util.context import temporarily_set
 from regretlab._util.errors import METHOD_CONTEXT, InputError
 from regretlab._util.jax_settings import in_edition
 from regretlab._util.reach import new_edition, unwatchable_objects
@@ -62,7 +62,11 @@ class HostDraws:
 
     def _watched(self, trace: Callable[..., T], args: tuple[Any, ...]) -> T:
         self.culprit = ""
-        with in_edition(new_edition()), holding(METHOD_CONTEXT, self._in_method), self._profiled():
+        with (
+            in_edition(new_edition()),
+            temporarily_set(METHOD_CONTEXT, self._in_method),
+            self._profiled(),
+        ):
             return trace(*args)
 
     def _state(self) -> tuple[int, list[bytes]]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from regretlab._games.comparators.best_point import Best, Quadratic, best_point
 from regretlab._games.comparators.degree import degree
-from regretlab._games.scored import BROKEN, ScoredGame, Watch, cast_floats
+from regretlab._games.scored import ILLEGAL_MOVE, AssumedRange, ScoredGame, cast_floats
 from regretlab._maths.value import State, Vector
 from regretlab._protocol.forecaster import Forecaster
 from regretlab._protocol.game import Labels
@@ -88,15 +88,15 @@ class ConvexGame(ScoredGame):
         return game._replace(best=one_run._best(1))
 
     @classmethod
-    def watch(cls, learner: Learner, setting: Setting) -> Watch:
+    def watch(cls, learner: Learner, setting: Setting) -> AssumedRange:
         missing = "a loss or gradient that is NaN or infinite"
         if isinstance(learner, Forecaster):
             low, high = setting.loss_range or (-math.inf, math.inf)
             words = f"a gradient's coordinate left the range that was assumed, [{low:g}, {high:g}]"
-            return Watch(low, high, words, missing)
+            return AssumedRange(low, high, words, missing)
         norm = setting.gradient_norm
         words = f"a gradient was longer than was assumed, {norm:g}: give a larger gradient_norm"
-        return Watch(-norm, norm, words, missing)
+        return AssumedRange(-norm, norm, words, missing)
 
     @property
     def solves(self) -> bool:
@@ -120,13 +120,13 @@ class ConvexGame(ScoredGame):
 
     def start(self) -> tuple[Any, Carry]:
         argument = self.experts if isinstance(self.learner, Forecaster) else self._domain()
-        return self.start_data(), Carry(self.first_state(argument), self.no_score())
+        return self.start_data(), Carry(self.first_state(argument), self.initial_score())
 
     def draw(self, memory: Any, t: jax.Array) -> tuple[Any, Any]:
         stream = seed_stream(self.seed, DATA).branch(t)
         return self.regime._draw(memory, stream, t, self.extent)
 
-    def no_score(self) -> Any:
+    def initial_score(self) -> Any:
         zero, zeros = jnp.zeros(()), jnp.zeros(self.experts)
         return Score(
             loss=zero,
@@ -197,11 +197,11 @@ class ConvexGame(ScoredGame):
         finite = abs(paid) + sum(map(abs, sizes)) < jnp.inf
         legal = jnp.array(True)
         if self.checked:
-            legal = feedback.view.domain.contains(point) & (score.loss != BROKEN)
+            legal = feedback.view.domain.contains(point) & (score.loss != ILLEGAL_MOVE)
         # Only the first fault is marked, as a bad point spoils the loss and a bad loss the point.
         seen = (jnp.where(legal, jnp.where(finite, size, jnp.nan), 0) for size in sizes)
         return score._replace(
-            loss=jnp.where(legal, score.loss + paid, BROKEN),
+            loss=jnp.where(legal, score.loss + paid, ILLEGAL_MOVE),
             tangents=score.tangents + point @ gradient,
             gradients=score.gradients + gradient,
             extremes=tuple(map(jnp.maximum, score.extremes, seen)),

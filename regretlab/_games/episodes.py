@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from regretlab._games.scored import Score, ScoredGame, watched
-from regretlab._maths.arms import at_arm, drawn
+from regretlab._maths.arms import at_arm, draw_arm
 from regretlab._protocol.learner import Feedback, View
 from regretlab._protocol.regime import Round
 from regretlab._protocol.stream import DATA, seed_stream
@@ -47,10 +47,10 @@ class DecisionProcess(NamedTuple):
         def move(state: jax.Array, step: Any) -> tuple[jax.Array, Episode]:
             transitions, actions, uniform = step
             action = at_arm(actions, state)
-            following = drawn(at_arm(at_arm(transitions.T, state), action), uniform)
+            following = draw_arm(at_arm(at_arm(transitions.T, state), action), uniform)
             return following, Episode(state, action, following)
 
-        first = drawn(self.start, uniforms[0])
+        first = draw_arm(self.start, uniforms[0])
         return lax.scan(move, first, (self.transitions, policy, uniforms[1:]))[1]
 
     def _backwards(self, decide: Callable[[jax.Array, Any], jax.Array], by_step: Any) -> jax.Array:
@@ -78,7 +78,7 @@ class EpisodeGame(ScoredGame):
     def start(self) -> tuple[Any, Carry]:
         process = self._process()
         state = self.first_state(jnp.zeros_like(process.costs))
-        return None, Carry(state, self.no_score(), process.least_value())
+        return None, Carry(state, self.initial_score(), process.least_value())
 
     def draw(self, memory: Any, t: jax.Array) -> tuple[Any, Any]:
         steps = len(self._process().costs)

@@ -20,24 +20,26 @@ from regretlab._util.errors import InputError
 class Carry(NamedTuple):
     state: State
     score: Score
-    recollection: Any = None  # what an adaptive regime remembers of play
+    play_memory: Any = None  # what an adaptive regime remembers of play
 
 
 class FullInformation(ScoredGame):
     def start(self) -> tuple[Any, Carry]:
         state = self.first_state(self.experts)
-        return self.start_data(), Carry(state, self.no_score(), self.regime._first_recollection())
+        return self.start_data(), Carry(
+            state, self.initial_score(), self.regime._first_play_memory()
+        )
 
     def act(self, carry: Carry, data: Round, t: jax.Array) -> tuple[Carry, Feedback]:
         move = self.move(carry.state, data, t)
-        recollection, data = self.regime._answer(carry.recollection, data, move.weights, t)
+        play_memory, data = self.regime._respond_to(carry.play_memory, data, move.weights, t)
         feedback, score, _ = self._settled(carry.score, move, data)
-        return Carry(carry.state, score, recollection), feedback
+        return Carry(carry.state, score, play_memory), feedback
 
     def measure(self, carry: Carry, data: Round, t: jax.Array) -> dict[str, jax.Array]:
         if self.regime._adaptive:  # it must answer the very weights that `play` will show it
             played = self.move(carry.state, data, t).weights
-            _, data = self.regime._answer(carry.recollection, data, played, t)
+            _, data = self.regime._respond_to(carry.play_memory, data, played, t)
         # In float64, a weight that the state holds as a logarithm is seen down to 1e-308.
         wide = self._replace(dtype="float64", mixed=False, checked=True)
         state = cast_floats(self.current(carry.state), float)
@@ -59,7 +61,7 @@ class FullInformation(ScoredGame):
         weights = learner._play(state, view)
         if weights.shape != (self.experts,):
             raise InputError(
-                f"{self.name}.{learner._playing()} must return shape ({self.experts},), "
+                f"{self.name}.{learner._play_method()} must return shape ({self.experts},), "
                 f"one weight for each expert, not {weights.shape}"
             )
         return learner._move(state, view, weights)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from regretlab._games.scored import Score, ScoredGame, watched
-from regretlab._maths.arms import at_arm, drawn, is_arm
+from regretlab._maths.arms import at_arm, draw_arm, is_arm
 from regretlab._maths.value import State
 from regretlab._protocol.bandit import Choice
 from regretlab._protocol.forecaster import on_simplex
@@ -42,7 +42,7 @@ class BanditGame(ScoredGame):
         context = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), self._context(data))
         state = self.first_state(arms if context is None else context)
         pulls = jnp.zeros(arms) if "pulls" in self.record else None
-        return memory, Carry(state, self.no_score(), pulls)
+        return memory, Carry(state, self.initial_score(), pulls)
 
     def draw(self, memory: Any, t: jax.Array) -> tuple[Any, Any]:
         memory, data = super().draw(memory, t)
@@ -106,7 +106,9 @@ class BanditGame(ScoredGame):
                 f"one probability for each {unit}, not {weights.shape}"
             )
         if arm is None:
-            arm = drawn(weights @ view.context if unit == "policy" else weights, stream.uniform())
+            arm = draw_arm(
+                weights @ view.context if unit == "policy" else weights, stream.uniform()
+            )
         if arm.shape or not jnp.issubdtype(arm.dtype, jnp.integer):
             raise InputError(
                 f"{self.name}.choose must return one whole number, "

@@ -22,7 +22,7 @@ from regretlab._protocol.setting import Setting
 from regretlab._protocol.stream import DATA, LEARNER, key_of, seed_stream
 from regretlab._util.errors import InputError, blame
 
-BROKEN = -math.inf  # the total loss of a learner that has made an illegal move
+ILLEGAL_MOVE = -math.inf  # the total loss of a learner that has made an illegal move
 
 
 class Score(NamedTuple):
@@ -37,7 +37,7 @@ class Score(NamedTuple):
     metrics: tuple[State, ...] = ()
 
 
-class Watch(NamedTuple):
+class AssumedRange(NamedTuple):
     """The range that bounds assume of `_loss_span`, and what to say if it leaves that or is NaN."""
 
     low: float
@@ -109,11 +109,11 @@ class ScoredGame(Game, kw_only=True):
         )
 
     @classmethod
-    def watch(cls, learner: Any, setting: Setting) -> Watch:
+    def watch(cls, learner: Any, setting: Setting) -> AssumedRange:
         low, high = setting.loss_range or (-math.inf, math.inf)
         other = ", or losses that are not its `loss` of its advice," if setting.advice else ""
         outside = f"the losses left the regime's loss_range, [{low:g}, {high:g}]"
-        return Watch(low, high, outside, f"NaN losses{other}")
+        return AssumedRange(low, high, outside, f"NaN losses{other}")
 
     def from_round(self, first: int) -> Self:
         """A batch's game, for a score that is wiped before round `first`."""
@@ -182,9 +182,9 @@ class ScoredGame(Game, kw_only=True):
     def _learned(self, state: State, feedback: Feedback) -> State:
         learner = self.rounded_learner
         later = learner._learn(state, feedback)
-        return cast_floats(learner.carried(state, later, learner._learning()), self.dtype)
+        return cast_floats(learner.carried(state, later, learner._learn_method()), self.dtype)
 
-    def no_score(self) -> Score:
+    def initial_score(self) -> Score:
         zero, dtype = jnp.zeros(()), self.oracle_dtype
         if dtype not in ("float64", self.dtype) and self._has_sleepers():
             dtype = self.dtype  # they are charged the learner's loss
@@ -304,7 +304,7 @@ class ScoredGame(Game, kw_only=True):
 
 def watched(score: Score, legal: jax.Array) -> Score:
     """An illegal move marks the total for good, so it is seen at the next checkpoint."""
-    return score._replace(loss=jnp.where(legal, score.loss, BROKEN))
+    return score._replace(loss=jnp.where(legal, score.loss, ILLEGAL_MOVE))
 
 
 def cast_floats(tree: Any, dtype: Any) -> Any:

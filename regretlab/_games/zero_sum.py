@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from regretlab._games.full_information import FullInformation
-from regretlab._games.scored import BROKEN, ScoredGame
+from regretlab._games.scored import ILLEGAL_MOVE, ScoredGame
 from regretlab._protocol.regime import Round
 
 
@@ -57,7 +57,7 @@ class ZeroSum(ScoredGame):
         mean_x, mean_y = (carry[0].played + x) / t, (carry[1].played + y) / t
         lower, upper = (self.regime.matrix @ mean_y).min(), (mean_x @ self.regime.matrix).max()
         return {
-            "loss": jnp.where(column["loss"] == BROKEN, BROKEN, row["loss"]),
+            "loss": jnp.where(column["loss"] == ILLEGAL_MOVE, ILLEGAL_MOVE, row["loss"]),
             "regret": row["regret"] + column["regret"],
             "tracking_regret": row["tracking_regret"] + column["tracking_regret"],
             "gap": upper - lower,

@@ -17,7 +17,7 @@ def at_arm(values: jax.Array, arm: jax.Array) -> jax.Array:
     return jnp.where(chosen, values, 0).sum(-1)
 
 
-def drawn(scores: jax.Array, uniform: jax.Array) -> jax.Array:
+def draw_arm(scores: jax.Array, uniform: jax.Array) -> jax.Array:
     """The arm whose part of [0, 1) holds `uniform`, for parts in proportion to `scores`."""
     edges = jnp.cumsum(scores)
     return (edges[:-1] <= uniform * edges[-1]).sum()

@@ -58,8 +58,8 @@ def plan_arena(
 class _Planned(Greedy):
     """Plays the rows of a plan. One that holds −m gives loss 1 to the m heaviest experts."""
 
-    def _answer(
-        self, recollection: Any, data: Round, weights: jax.Array, t: jax.Array
+    def _respond_to(
+        self, play_memory: Any, data: Round, weights: jax.Array, t: jax.Array
     ) -> tuple[Any, Round]:
         row = data.losses
         return None, Round(jnp.where(row < 0, ranks(lax.stop_gradient(weights)) < -row, row))

@@ -122,7 +122,7 @@ class ScoredFrom(Game):
 
     def _wiped(self, carry: Any, t: jax.Array) -> Any:
         wipe = partial(jnp.where, t == self.first)
-        return carry._replace(score=jax.tree.map(wipe, self.game.no_score(), carry.score))
+        return carry._replace(score=jax.tree.map(wipe, self.game.initial_score(), carry.score))
 
 
 def _with_leaves(tree: Any, replacements: Slopes) -> Any:

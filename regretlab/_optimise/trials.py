@@ -9,7 +9,7 @@ import numpy as np
 
 from regretlab._engine.batches import Batch, Box
 from regretlab._engine.tiles import run_batch
-from regretlab._games.scored import BROKEN
+from regretlab._games.scored import ILLEGAL_MOVE
 from regretlab._maths.arrays import snapshot
 from regretlab._optimise.free import Free, with_values
 from regretlab._optimise.games import Differentiated, ScoredFrom
@@ -84,7 +84,7 @@ class Trials:
                 found[name][*box, stops] = value.reshape(*value.shape[:3], -1)
 
         run_batch(batch, store)
-        if (found["loss"] == BROKEN).any():
+        if (found["loss"] == ILLEGAL_MOVE).any():
             raise InputError(broken_rule(self.panel.learner, self.panel.regime))
         return found
 

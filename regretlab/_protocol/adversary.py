@@ -35,7 +35,7 @@ class Adversary(Regime):
         return memory
 
     @classmethod
-    def _drawing(cls) -> str:
+    def _draw_method(cls) -> str:
         return "respond"
 
     def __init_subclass__(cls, kw_only: bool = False) -> None:
@@ -48,26 +48,26 @@ class Adversary(Regime):
         super().__init_subclass__(kw_only)
 
     def _draw(self, memory: Any, stream: Stream, t: jax.Array, extent: Extent) -> tuple[Any, Round]:
-        """Only the round's randomness can be drawn ahead. `_answer` fills in the losses."""
+        """Only the round's randomness can be drawn ahead. `_respond_to` fills in the losses."""
         with blame(self, "risks"):
             data = Round(jnp.zeros(extent.experts, jnp.float32), self.risks(t), extra=stream)
         return None, checked_round(data, f"{type(self).__name__}.risks", extent.experts)
 
-    def _first_recollection(self) -> Any:
+    def _first_play_memory(self) -> Any:
         with blame(self, "init"):
             return jax.tree.map(jnp.asarray, self.init())
 
-    def _answer(
-        self, recollection: Any, data: Round, weights: jax.Array, t: jax.Array
+    def _respond_to(
+        self, play_memory: Any, data: Round, weights: jax.Array, t: jax.Array
     ) -> tuple[Any, Round]:
         weights = weights.astype(float)
         with blame(self, "respond"):
-            losses = jnp.asarray(self.respond(weights, recollection, data.extra.key(), t), float)
+            losses = jnp.asarray(self.respond(weights, play_memory, data.extra.key(), t), float)
         if losses.shape != weights.shape:
             raise InputError(
                 f"{type(self).__name__}.respond must return shape {weights.shape}, "
                 f"one loss for each expert, not {losses.shape}"
             )
         with blame(self, "update"):
-            later = self.update(recollection, weights, losses)
-        return self.carried(recollection, later, "update"), data._replace(losses=losses)
+            later = self.update(play_memory, weights, losses)
+        return self.carried(play_memory, later, "update"), data._replace(losses=losses)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from regretlab._maths.arms import drawn
+from regretlab._maths.arms import draw_arm
 from regretlab._maths.value import State
 from regretlab._protocol.learner import Feedback, Learner, View, without_view
 from regretlab._protocol.overrides import depth, refuse, refuse_bypassed, writer, writes
@@ -71,9 +71,9 @@ class Bandit(Learner):
         By default the arm is drawn from `weights`, or else comes from `play`.
         """
         if writes(type(self), "weights") or not writes(type(self), "play"):
-            return drawn(self.weights(state), jax.random.uniform(key))
+            return draw_arm(self.weights(state), jax.random.uniform(key))
         arm, weights = self._play_by_hand(state, View(key=key))
-        return drawn(weights, jax.random.uniform(key)) if arm is None else arm
+        return draw_arm(weights, jax.random.uniform(key)) if arm is None else arm
 
     def play(self, state: State, view: View) -> Any:
         """Return an arm, the probabilities to draw one from, or a pair of both.
@@ -95,7 +95,7 @@ class Bandit(Learner):
                 "a bandit must define update(self, state, arm, loss) or learn"
             )
         with without_view(self, "learn"):
-            weights = None if self._playing() == "choose" else self._play(state, View()).weights
+            weights = None if self._play_method() == "choose" else self._play(state, View()).weights
             return self.learn(state, Feedback(None, weights, loss, arm=arm))
 
     def learn(self, state: State, feedback: Feedback) -> State:
@@ -108,13 +108,13 @@ class Bandit(Learner):
         return "choose" if depth(cls, "choose") < depth(cls, "weights") else "weights"
 
     @classmethod
-    def _playing(cls) -> str:
+    def _play_method(cls) -> str:
         """Return the name of the method that gives the arm or its probabilities."""
         return "play" if writes(cls, "play") else cls._simple_form()
 
     def _play(self, state: State, view: View) -> Choice:
         """Call `play` for a game, and name the method at fault if it fails."""
-        method = self._playing()
+        method = self._play_method()
         with blame(self, method):
             played = self.play(state, view)
             if method == "play" and isinstance(played, tuple):
@@ -129,7 +129,7 @@ class Bandit(Learner):
 
     def _update_reads_weights(self, arms: int) -> bool:
         """Return whether the class learns by an `update` that calls `weights`, by tracing it."""
-        if self._learning() != "update" or self.feedback_kind != "bandit":
+        if self._learn_method() != "update" or self.feedback_kind != "bandit":
             return False
         calls: list[State] = []
 
@@ -153,7 +153,7 @@ def _check_weights_beside_choose(cls: type[Bandit]) -> None:
     if writer(cls, "weights") is base:
         remedy = "keep only one of the two, or rename a helper"
         refuse(cls, "weights", f"{base.__name__}.choose takes its place: {remedy}")
-    if "weights" in vars(cls) and cls._playing() == "weights":
+    if "weights" in vars(cls) and cls._play_method() == "weights":
         warn(
             f"arms are drawn from {cls.__name__}.weights, so {base.__name__}.choose does not "
             "run. If that calls these weights, rename them in both classes. Otherwise write "

@@ -15,7 +15,7 @@ from regretlab._protocol.parameters import list_values
 from regretlab._protocol.regime import _EXTENT, Extent, Regime
 from regretlab._protocol.setting import Setting
 from regretlab._protocol.stream import Stream, key_of, lent_key
-from regretlab._util.context import holding
+from regretlab._util.context import temporarily_set
 from regretlab._util.errors import InputError, blame
 
 
@@ -45,7 +45,7 @@ class ConvexLearner(Learner):
     # Games call the methods below.
 
     @classmethod
-    def _learning(cls) -> str:
+    def _learn_method(cls) -> str:
         return "learn"
 
     def _play(self, state: State, view: View) -> jax.Array:
@@ -155,7 +155,7 @@ class ConvexRegime(Regime):
     # Games call the methods below.
 
     def _setting(self, rounds: int) -> Setting:
-        with blame(self, "setting_for"), holding(_EXTENT, Extent(rounds, 0)):
+        with blame(self, "setting_for"), temporarily_set(_EXTENT, Extent(rounds, 0)):
             for slot, value in list_values(self) if self.rows() is not None else ():
                 if not slot.spec.vector and np.size(value) > 1:
                     raise InputError(
@@ -165,10 +165,14 @@ class ConvexRegime(Regime):
             return self.setting_for(rounds)
 
     def _start(self, stream: Stream, extent: Extent) -> Any:
-        with blame(self, "start"), holding(_EXTENT, extent):
+        with blame(self, "start"), temporarily_set(_EXTENT, extent):
             return jax.tree.map(jnp.asarray, self.start(key_of(stream)))
 
     def _draw(self, memory: Any, stream: Stream, t: jax.Array, extent: Extent) -> tuple[Any, Any]:
-        with blame(self, self._drawing()), holding(_EXTENT, extent), lent_key(stream) as key:
+        with (
+            blame(self, self._draw_method()),
+            temporarily_set(_EXTENT, extent),
+            lent_key(stream) as key,
+        ):
             later, row = self.draw(memory, key, t)
             return self.carried(memory, later, "draw"), jax.tree.map(jnp.asarray, row)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from regretlab._maths.value import State
 from regretlab._maths.weights import expected, only_awake
-from regretlab._protocol.held import check_predictions, check_simple_holder, held_by
+from regretlab._protocol.held import check_predictions, check_simple_holder, inner_forecasters
 from regretlab._protocol.learner import Feedback, Learner, View, without_view
 from regretlab._protocol.overrides import depth, refuse, refuse_bypassed, writer, writes
 from regretlab._util.errors import InputError, blame
@@ -156,13 +156,13 @@ class Forecaster(Learner):
     # Games call `play` and `learn` through the methods below, which name the method at fault.
 
     @classmethod
-    def _playing(cls) -> str:
+    def _play_method(cls) -> str:
         """Return the name of the method that gives the weights."""
         return "weights" if depth(cls, "weights") < depth(cls, "play") else "play"
 
     def _play(self, state: State, view: View) -> jax.Array:
         """Return the weights of `play`, with any that it left on sleepers moved to the others."""
-        with blame(self, self._playing()):
+        with blame(self, self._play_method()):
             weights = jnp.asarray(self.play(state, view))
         if view.awake is None or weights.shape != view.awake.shape:  # the game names a wrong shape
             return weights
@@ -172,7 +172,7 @@ class Forecaster(Learner):
         moved = only_awake(weights, view.awake)
         if not self.on_simplex:
             return moved
-        if held_by(self):  # see `_awake_logs`
+        if inner_forecasters(self):  # see `_awake_logs`
             moved = jnp.where(jnp.where(view.awake, weights, 0).sum() == 0, 0, moved)
         return jnp.where(on_simplex(weights), moved, weights)  # the game refuses illegal ones
 
@@ -180,13 +180,13 @@ class Forecaster(Learner):
         """Return the logarithms of what `_play` gives, as exactly as the class knows them."""
         cls = type(self)
         with blame(self, "log_weights"):
-            if self._playing() == "weights" and self.on_simplex and view.awake is not None:
+            if self._play_method() == "weights" and self.on_simplex and view.awake is not None:
                 logs, total = self._awake_logs(state, view.awake)
                 return jax.nn.log_softmax(logs) + jnp.log(total)
-            if self._playing() == "weights" and view.awake is None:
+            if self._play_method() == "weights" and view.awake is None:
                 return self._logs_of_weights(state)
             beside_play = writes(cls, "play") and writer(cls, "log_weights") is writer(cls, "play")
-            needs_view = any(writes(type(inner), "play") for inner in held_by(self))
+            needs_view = any(writes(type(inner), "play") for inner in inner_forecasters(self))
             if beside_play and view.awake is None and not needs_view:
                 return self.log_weights(state)
         return jnp.log(self._play(state, view))
@@ -235,7 +235,7 @@ class Forecaster(Learner):
         equal = jnp.where(awake, jnp.zeros_like(logs), -jnp.inf)
         total = _simplex_total(weights)
         total = jnp.where(jnp.isnan(total), jnp.nan, abs(total - 1) <= _SIMPLEX_SLACK)
-        if held_by(self):
+        if inner_forecasters(self):
             total = jnp.where(greatest == -jnp.inf, 0, total)
         return jnp.where(greatest == -jnp.inf, equal, logs - greatest), total.astype(logs.dtype)
 

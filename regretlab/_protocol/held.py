@@ -11,19 +11,19 @@ from regretlab._util.errors import InputError
 _ARGUMENTS = {"play": "state, view", "learn": "state, feedback"}
 
 
-def held_by(holder: Learner) -> list[Any]:
+def inner_forecasters(holder: Learner) -> list[Any]:
     """Return the forecasters in a learner's fields, each followed by those that it holds."""
     values = jax.tree.leaves(vars(holder), lambda value: isinstance(value, Learner))
     held = [own for own in values if isinstance(own, Learner) and own.feedback_kind == "full"]
-    return [each for own in held for each in (own, *held_by(own))]
+    return [each for own in held for each in (own, *inner_forecasters(own))]
 
 
 def check_predictions(holder: Any) -> None:
     """Refuse a forecaster that would put the mean in place of the prediction of one it holds."""
     if not holder.predicts_mean:
         return
-    for outer in reversed([holder, *held_by(holder)]):  # the innermost is the one to mend
-        for inner in held_by(outer):
+    for outer in reversed([holder, *inner_forecasters(holder)]):  # the innermost is the one to mend
+        for inner in inner_forecasters(outer):
             if outer.predicts_mean and not inner.predicts_mean:
                 name = type(outer).__name__
                 raise InputError(
@@ -38,7 +38,7 @@ def check_simple_holder(holder: Learner, simple: str, general: str, lost: str | 
 
     `lost` names the part of this round, if any, that the simple method is not given.
     """
-    for kind in map(type, held_by(holder)):
+    for kind in map(type, inner_forecasters(holder)):
         if (base := writer(kind, general)) is None:
             continue
         if lost:

@@ -185,13 +185,13 @@ class Learner(Parameters):
         raise NotImplementedError("a learner must define learn(self, state, feedback)")
 
     @classmethod
-    def _learning(cls) -> str:
+    def _learn_method(cls) -> str:
         """Return the name of the method that gives the next state."""
         return "update" if depth(cls, "update") < depth(cls, "learn") else "learn"
 
     def _learn(self, state: State, feedback: Feedback) -> State:
         """Call `learn` for a game, and name the method at fault if it fails."""
-        with blame(self, self._learning()):
+        with blame(self, self._learn_method()):
             return self.learn(state, feedback)
 
     def _kept_for_feedback(self, state: State) -> State:

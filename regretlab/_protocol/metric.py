@@ -66,7 +66,7 @@ class Metric(Parameters):
     def _variable(cls) -> str:
         return snake_case(cls.__name__).lstrip("_")
 
-    def _for(self, setting: Setting) -> Self:
+    def _for_setting(self, setting: Setting) -> Self:
         with blame(self, "for_setting"):
             return self.for_setting(setting)
 

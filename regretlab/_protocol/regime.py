@@ -13,7 +13,7 @@ from regretlab._protocol.overrides import depth, refuse, refuse_bypassed, writes
 from regretlab._protocol.parameters import Parameters
 from regretlab._protocol.setting import Setting
 from regretlab._protocol.stream import Stream, key_of, lent_key
-from regretlab._util.context import holding
+from regretlab._util.context import temporarily_set
 from regretlab._util.errors import InputError, blame
 
 _DRAW = """\
@@ -164,12 +164,12 @@ class Regime(Parameters):
     # Games call the methods below, which name the method at fault.
 
     @classmethod
-    def _drawing(cls) -> str:
+    def _draw_method(cls) -> str:
         """Return the name of the method that gives the losses."""
         return "draw" if writes(cls, "draw") else "sample"
 
     def _setting(self, rounds: int) -> Setting:
-        with blame(self, "setting_for"), holding(_EXTENT, Extent(rounds, 0)):
+        with blame(self, "setting_for"), temporarily_set(_EXTENT, Extent(rounds, 0)):
             setting = self.setting_for(rounds)
         describer = self._stated_by("setting_for")
         if not self._same_rule_as(describer):
@@ -206,12 +206,16 @@ class Regime(Parameters):
     def _start(self, stream: Stream, extent: Extent) -> Any:
         if not writes(type(self), "start"):
             return None
-        with blame(self, "start"), holding(_EXTENT, extent):
+        with blame(self, "start"), temporarily_set(_EXTENT, extent):
             return jax.tree.map(jnp.asarray, self.start(key_of(stream)))
 
     def _draw(self, memory: Any, stream: Stream, t: jax.Array, extent: Extent) -> tuple[Any, Round]:
-        name = f"{type(self).__name__}.{self._drawing()}"
-        with blame(self, self._drawing()), holding(_EXTENT, extent), lent_key(stream) as key:
+        name = f"{type(self).__name__}.{self._draw_method()}"
+        with (
+            blame(self, self._draw_method()),
+            temporarily_set(_EXTENT, extent),
+            lent_key(stream) as key,
+        ):
             drawn = self.draw(memory, key, t)
             if not (isinstance(drawn, tuple) and isinstance(drawn[-1], Round)):
                 raise InputError(f"{name} must return (memory, rl.Round(losses))")
@@ -227,15 +231,15 @@ class Regime(Parameters):
                 return data._replace(risks=self.risks(t))
         return data
 
-    def _first_recollection(self) -> Any:
+    def _first_play_memory(self) -> Any:
         """What an adaptive regime remembers of play, before round 1."""
         return None
 
-    def _answer(
-        self, recollection: Any, data: Round, weights: jax.Array, t: jax.Array
+    def _respond_to(
+        self, play_memory: Any, data: Round, weights: jax.Array, t: jax.Array
     ) -> tuple[Any, Round]:
         """What it remembers after round t, and that round as it stands given the weights."""
-        return recollection, data
+        return play_memory, data
 
     def _loss(self) -> Loss:
         """The loss function, for rounds with advice."""
@@ -245,7 +249,7 @@ class Regime(Parameters):
         if data.risks is None:
             return None
         cls = type(self)
-        newest_source = min(depth(cls, self._drawing()), depth(cls, "risks"))
+        newest_source = min(depth(cls, self._draw_method()), depth(cls, "risks"))
         if newest_source < depth(cls, "excess_risk"):  # an inherited one is for other risks
             return Regime.excess_risk(self, data, weights, prediction)
         with blame(self, "excess_risk"):

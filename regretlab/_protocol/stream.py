@@ -19,7 +19,7 @@ import numpy as np
 from jax import lax
 
 from regretlab._maths.value import Array, Numeric
-from regretlab._util.context import holding
+from regretlab._util.context import temporarily_set
 from regretlab._util.errors import InputError
 
 GENERATOR = "splitmix64-v2"  # stored with results; any change to the draws needs a new name
@@ -95,7 +95,7 @@ def key_of(stream: Stream) -> jax.Array:
 def lent_key(stream: Stream) -> Iterator[jax.Array]:
     """`key_of`, which `Stream.of` undoes at no cost. XLA draws far slower through a key's words."""
     key = key_of(stream)
-    with holding(_LENT, (key, stream)):
+    with temporarily_set(_LENT, (key, stream)):
         yield key
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from regretlab import InputError, Regime, Round, Setting, Stream, field
-from regretlab._maths.arms import drawn
+from regretlab._maths.arms import draw_arm
 from regretlab._maths.value import Array, Vector
 from regretlab._maths.weights import normalised, uniform
 from regretlab._regimes.noise import noisy_round
@@ -80,7 +80,7 @@ class Contextual(Regime):
     def draw(self, memory: Any, key: jax.Array, t: jax.Array) -> tuple[Any, Round]:
         stream = Stream.of(key)
         frequencies, risks = self._frequencies(), self.risks(t)
-        context = drawn(frequencies, stream.branch(0).uniform())
+        context = draw_arm(frequencies, stream.branch(0).uniform())
         means = jnp.take(jnp.asarray(self.means, float), context, axis=0, mode="clip")
         advice = jnp.take(self._advice(), context, axis=1, mode="clip")
         losses = noisy_round(self, stream, means).losses

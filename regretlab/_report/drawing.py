@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from regretlab._util import pool
-from regretlab._util.context import holding
+from regretlab._util.context import temporarily_set
 
 if TYPE_CHECKING:
     from regretlab._report.pictures import Drawing, Picture
@@ -33,7 +33,7 @@ def workers_for_drawing() -> Iterator[None]:
         if pool.HAS_SERVER and workers > 1 and not is_embedded:
             with suppress(*_POOL_FAILURES):
                 executor = stack.enter_context(pool.process_pool(workers, _PRELOADED))
-                stack.enter_context(holding(_POOL, executor))
+                stack.enter_context(temporarily_set(_POOL, executor))
         yield
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from regretlab._games.scored import BROKEN
+from regretlab._games.scored import ILLEGAL_MOVE
 from regretlab._protocol.bandit import Bandit
 from regretlab._protocol.convex import ConvexRegime
 from regretlab._protocol.forecaster import Forecaster
-from regretlab._protocol.held import held_by
+from regretlab._protocol.held import inner_forecasters
 from regretlab._protocol.learner import Learner
 from regretlab._protocol.regime import Regime
 from regretlab._sweep.panel import Panel
@@ -37,13 +37,13 @@ def check_faults(
     void_reasons = xr.Variable((), "")
     if "_loss_span" in runs:
         void_reasons = _check_losses(sweep, runs["_loss_span"], panel, first)
-    if not np.min(loss.values) > BROKEN:
+    if not np.min(loss.values) > ILLEGAL_MOVE:
         learner = sweep.pair.forecaster
         players = {"loss": learner}
         if learner.feedback_kind == "self-play":
             players = {"row_regret": learner.row, "column_regret": learner.column}
         for total, player in players.items():
-            if (wrong := runs[total] == BROKEN).any():
+            if (wrong := runs[total] == ILLEGAL_MOVE).any():
                 raise InputError(f"{broken_rule(player, sweep.pair.regime)} {first(wrong)}")
         names = " or ".join({type(player).__name__: None for player in players.values()})
         raise InputError(f"{names} gave NaN weights {first(loss.isnull())}")
@@ -65,7 +65,7 @@ def check_faults(
 def broken_rule(learner: Learner, regime: Regime | None = None) -> str:
     if isinstance(regime, ConvexRegime):
         return f"{type(learner).__name__} played a point that is NaN or outside the domain"
-    form = learner._playing() if isinstance(learner, Bandit | Forecaster) else "weights"
+    form = learner._play_method() if isinstance(learner, Bandit | Forecaster) else "weights"
     method = f"{type(learner).__name__}.{form}"
     if form == "choose":
         return f"{method} played an arm that does not exist"
@@ -76,7 +76,7 @@ def broken_rule(learner: Learner, regime: Regime | None = None) -> str:
     if getattr(learner, "knows_sleepers", False):
         simplex = "be non-negative, sum to 1 and " * getattr(learner, "on_simplex", True)
         rule = f"{simplex}be 0 for sleepers, as knows_sleepers says"
-    if isinstance(learner, Forecaster) and held_by(learner):
+    if isinstance(learner, Forecaster) and inner_forecasters(learner):
         rule += (
             " (if experts sleep, those awake need some weight: in play(self, state, view), pass "
             "the view on to the inner forecaster's play)"
@@ -101,7 +101,7 @@ def _check_losses(
 
 
 def _watches(sweep: Sweep, panel: Panel | None) -> list[xr.Variable]:
-    """Return each field of a panel's `Watch`, or of that of each cell's own panel."""
+    """Return each field of a panel's `AssumedRange`, or of that of each cell's own panel."""
     watches = [own.watch for own in ([panel] if panel else sweep.panels)]
     if len(set(watches)) == 1:
         return [xr.Variable((), np.array(field)) for field in watches[0]]

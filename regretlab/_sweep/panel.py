@@ -8,7 +8,7 @@ import numpy as np
 
 from regretlab._engine.batches import Batch, Cells, peeled
 from regretlab._games.pairing import game_for
-from regretlab._games.scored import Watch
+from regretlab._games.scored import AssumedRange
 from regretlab._protocol.learner import FastForm, Learner
 from regretlab._protocol.parameters import Slot
 from regretlab._protocol.regime import Regime
@@ -98,7 +98,7 @@ class Panel:
         return Batch(game.map_fields(with_lanes), (*map(len, cells), len(seeds)), checkpoints)
 
     @property
-    def watch(self) -> Watch:
+    def watch(self) -> AssumedRange:
         """The range that its runs must stay in for its bounds to hold."""
         return game_for(self.learner, self.regime).watch(self.learner, self.setting)
 

@@ -176,7 +176,7 @@ class Sweep:
             learner, pair.forecaster, replace(setting, switches=own, gaps=None)
         )
         name = type(pair.forecaster).__name__
-        record = Record(self.record, tuple(metric._for(setting) for metric in pair.metrics))
+        record = Record(self.record, tuple(metric._for_setting(setting) for metric in pair.metrics))
         return Panel(cells, name, learner, pair.regime, setting, budgets, record, retuned)
 
     def _batches(self, panel: Panel) -> Iterator[Batch]:

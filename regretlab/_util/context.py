@@ -7,7 +7,7 @@ from typing import Any
 
 
 @contextmanager
-def holding(variable: ContextVar[Any], value: object) -> Iterator[None]:
+def temporarily_set(variable: ContextVar[Any], value: object) -> Iterator[None]:
     """Give the variable this value inside the block, and its earlier one afterwards."""
     token = variable.set(value)
     try:

@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-from regretlab._util.context import holding
+from regretlab._util.context import temporarily_set
 from regretlab._util.errors import METHOD_CONTEXT
 from regretlab._util.reach import Reach
 
@@ -37,10 +37,10 @@ in_edition = jax.make_user_context()
 def usual_settings(device: Any = None) -> Iterator[None]:
     """Also a decorator. A `device` becomes the default one."""
     with ExitStack() as entered:
-        entered.enter_context(holding(_JIT_WAS_OFF, caller_disabled_jit()))
+        entered.enter_context(temporarily_set(_JIT_WAS_OFF, caller_disabled_jit()))
         if _REACH.get() is None:
-            entered.enter_context(holding(_REACH, Reach()))
-            entered.enter_context(holding(METHOD_CONTEXT, _method_context))
+            entered.enter_context(temporarily_set(_REACH, Reach()))
+            entered.enter_context(temporarily_set(METHOD_CONTEXT, _method_context))
         for setting, value in _USUAL + [(jax.default_device, device)] * (device is not None):
             entered.enter_context(setting(value))
         yield

@@ -18,7 +18,7 @@ from regretlab._engine import cache
 from regretlab._engine.native.graph import Unsupported
 from regretlab._engine.native.machine import this_processor
 from regretlab._engine.traces import Fingerprint, digest, fingerprint
-from regretlab._maths.remembered import constants_of
+from regretlab._maths.host_cache import constants_of
 from regretlab._util.jax_settings import edition_of, in_edition
 
 _fingerprints = WeakKeyDictionary[Any, Fingerprint]()  # by trace

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy  # which loads `optimize` on first use
 
-from regretlab._maths.remembered import remembered
+from regretlab._maths.host_cache import cached_on_host
 
 ACCEPTED = 1e-6  # the gap, as a part of the losses' size
 _SOUGHT, _ROUNDING = 1e-9, 1e-12
@@ -89,7 +89,7 @@ def best_point(regime: Any, rows: Any) -> Best:
             search.cut(sum(map(np.size, jax.tree.leaves(rows))))
         return search.best(ACCEPTED)
 
-    return remembered(examined, (np.zeros(domain.dimension), rows), solve)
+    return cached_on_host(examined, (np.zeros(domain.dimension), rows), solve)
 
 
 class _Search:

@@ -15,7 +15,7 @@ from regretlab._learners.bandits.estimates import (
 )
 from regretlab._learners.bandits.ranged import Estimating
 from regretlab._learners.schedules import Rate
-from regretlab._maths.arms import at_arm, drawn, is_arm
+from regretlab._maths.arms import at_arm, draw_arm, is_arm
 from regretlab._maths.value import Number, Numeric
 from regretlab._maths.weights import normalised
 
@@ -80,7 +80,7 @@ class _UnnormalisedExp3(Estimating):
         return jnp.ones(arms)
 
     def play(self, state: jax.Array, view: View) -> tuple[jax.Array, jax.Array]:
-        return drawn(state, Stream.of(view.key).uniform()), normalised(state)
+        return draw_arm(state, Stream.of(view.key).uniform()), normalised(state)
 
     def learn(self, state: jax.Array, feedback: Feedback) -> jax.Array:
         arm = feedback.arm

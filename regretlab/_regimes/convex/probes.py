@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from regretlab import InputError
-from regretlab._maths.remembered import remembered
+from regretlab._maths.host_cache import cached_on_host
 
 _ROWS_AT_ONCE, _SLACK = 4096, 1e-6
 _FAULTS = (
@@ -39,7 +39,7 @@ def probed(regime: Any, rows: Any) -> Gradients:
         found = Gradients(float(norms.max()), float(lows.min()), float(highs.max()))
         return found, np.argwhere(faults.T)[:1].ravel().tolist()
 
-    found, fault = remembered(everywhere, (rows,), summary)
+    found, fault = cached_on_host(everywhere, (rows,), summary)
     if fault:
         raise InputError(
             f"{type(regime).__name__}.loss {_FAULTS[fault[0]]}, in round {fault[1] + 1:,}"

@@ -9,7 +9,7 @@ from scipy import stats
 import regretlab as rl
 from regretlab._learners.bandits.kl_ucb import log_lowest_mean
 from regretlab._learners.bandits.thompson import beta_draws
-from regretlab._maths.arms import drawn
+from regretlab._maths.arms import draw_arm
 from regretlab._protocol.stream import LEARNER, seed_stream
 
 ROUNDS, SEED, LOW, WIDTH = 300, 5, -1, 4
@@ -157,7 +157,7 @@ def test_beta_draws_have_the_right_distribution():
 def test_an_arm_without_weight_is_never_drawn(arms):
     scores = np.eye(arms, dtype=np.float32)[arms // 2] * 3
     points = np.array([0, 0.5, 1 - 2.0**-23], np.float32)
-    assert (jax.jit(jax.vmap(drawn, (None, 0)))(scores, points) == arms // 2).all()
+    assert (jax.jit(jax.vmap(draw_arm, (None, 0)))(scores, points) == arms // 2).all()
 
 
 @pytest.mark.parametrize("learner", [rl.Exp3(0.01), rl.Exp3S(0.02, 0.02), rl.UCB1()], ids=repr)

@@ -9,7 +9,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 
-def remembered(function: Callable[..., Any], arguments: Any, work: Callable[[Any], Any]) -> Any:
+def cached_on_host(function: Callable[..., Any], arguments: Any, work: Callable[[Any], Any]) -> Any:
     """work(the compiled function), in 64-bit mode. It may depend only on the `arguments` besides.
 
     The key is the program and its arguments' values, so an edited helper or constant is seen.
