@@ -1,4 +1,9 @@
-"""Bounds, tunings and exact values, as float64 functions that broadcast over their arguments."""
+"""Regret bounds, tunings and exact expectations, as plain NumPy functions.
+
+Unless its docstring gives a shape, each argument is a number or an array. The arguments broadcast
+against each other, and the result is float64 in their common shape. An argument outside its range
+raises `InputError`.
+"""
 
 from regretlab.theory._bounds import (
     cover_minimax,

@@ -1,4 +1,4 @@
-"""Checked float64 arguments. A name means the same in every formula, so it has one rule."""
+"""Checks on the formulas' arguments. An argument name has the same rule in every formula."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,7 @@ def floats(name: str, value: ArrayLike) -> Floats:
 
 
 def require(name: str, values: Floats, valid: ArrayLike, rule: str) -> Floats:
-    """`values`, unless one of them is not `valid`."""
+    """Return `values`, or raise an InputError that names the first one that is not `valid`."""
     if not np.all(valid):
         offender = np.broadcast_to(values, np.shape(valid))[np.logical_not(valid)][0]
         raise InputError(f"{name} must be {rule}, got {offender:.15g}")
@@ -38,7 +38,7 @@ def finite(name: str, value: ArrayLike) -> Floats:
 
 
 def non_negative(name: str, value: ArrayLike) -> Floats:
-    """Infinity is allowed."""
+    """Return `value` as floats that are at least 0. Infinity is allowed."""
     x = floats(name, value)
     return np.abs(require(name, x, x >= 0, "at least 0"))  # abs turns -0.0 into 0.0
 
@@ -71,7 +71,7 @@ _RULES: dict[str, Callable[[str, ArrayLike], Floats]] = {
 
 
 def checked(**given: ArrayLike) -> tuple[Floats, ...]:
-    """The arguments, each held to the rule for its name, broadcast to one shape."""
+    """Check each argument by the rule for its name, and broadcast them all to one shape."""
     arguments = {name: _RULES[name](name, value) for name, value in given.items()}
     try:
         return tuple(np.broadcast_arrays(*arguments.values()))
@@ -83,6 +83,6 @@ def checked(**given: ArrayLike) -> tuple[Floats, ...]:
 def sequence_class(
     rounds: ArrayLike, experts: ArrayLike, switches: ArrayLike
 ) -> tuple[Floats, Floats, Floats]:
-    """n, q and k, with k cut down to the switches that a sequence can make."""
+    """Return the checked n, q and k, with k capped at the switches that a sequence can make."""
     n, q, k = checked(rounds=rounds, experts=experts, switches=switches)
     return n, q, np.where(q > 1, np.minimum(k, n - 1), 0.0)

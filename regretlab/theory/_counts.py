@@ -1,4 +1,4 @@
-"""How many sequences of experts have few switches."""
+"""Counts of the sequences of experts that have few switches, and bounds on those counts."""
 
 import math
 from typing import Any
@@ -18,9 +18,22 @@ MAX_SWITCHES = 10_000_000
 def sequence_count(
     rounds: ArrayLike, experts: ArrayLike, switches: ArrayLike, *, exactly: bool = False
 ) -> Any:
-    """The number of sequences with at most k switches, Σ_j q (q−1)^j binom(n−1, j).
+    """Count the sequences of experts with at most k switches: Σ_j q (q−1)^j binom(n−1, j).
 
-    With `exactly`, only those with k switches. A Python int, or an object array of them.
+    Args:
+        rounds: the number of rounds n.
+        experts: the number of experts q.
+        switches: the number of switches k.
+        exactly: count only the sequences with exactly k switches; False by default.
+
+    Returns:
+        An exact Python int, or an object array of them. A count that may have over 30,000 digits is
+        refused.
+
+    Example:
+        >>> import regretlab as rl
+        >>> rl.theory.sequence_count(rounds=4, experts=2, switches=1)
+        8
     """
     n, q, k = sequence_class(rounds, experts, switches)
     if np.any(binomial_bound(n, q, k) > MAX_DIGITS * math.log(10)):
@@ -45,7 +58,14 @@ def _count(rounds: float, experts: float, switches: float, exactly: bool) -> int
 def log_sequence_count(
     rounds: ArrayLike, experts: ArrayLike, switches: ArrayLike, *, exactly: bool = False
 ) -> Floats:
-    """ln of `sequence_count`: the complexity of Hedge over those sequences."""
+    """Return ln `sequence_count`, which is the complexity of Hedge over those sequences.
+
+    Args:
+        rounds: the number of rounds n.
+        experts: the number of experts q.
+        switches: the number of switches k.
+        exactly: count only the sequences with exactly k switches; False by default.
+    """
     n, q, k = sequence_class(rounds, experts, switches)
     if exactly:
         possible = np.asarray(switches, dtype=np.float64) == k
@@ -70,19 +90,31 @@ def _log_binomial(n: Floats, k: Floats) -> Floats:
 
 
 def binomial_bound(rounds: ArrayLike, experts: ArrayLike, switches: ArrayLike) -> Floats:
-    """ln(q^(k+1) binom(n−1, k)), which is at least `log_sequence_count`."""
+    """Return ln(q^(k+1) binom(n−1, k)), an upper bound on `log_sequence_count`.
+
+    Args:
+        rounds: the number of rounds n.
+        experts: the number of experts q.
+        switches: the number of switches k.
+    """
     n, q, k = sequence_class(rounds, experts, switches)
     return (k + 1) * np.log(q) + _log_binomial(n - 1, k)
 
 
 def entropy_bound(rounds: ArrayLike, experts: ArrayLike, switches: ArrayLike) -> Floats:
-    """(k+1) ln q + n H(k/n), which is at least `binomial_bound`."""
+    """Return (k+1) ln q + n H(k/n), an upper bound on `binomial_bound`.
+
+    Args:
+        rounds: the number of rounds n.
+        experts: the number of experts q.
+        switches: the number of switches k.
+    """
     n, q, k = sequence_class(rounds, experts, switches)
     return (k + 1) * np.log(q) + n * binary_entropy(k / n)
 
 
 def binary_entropy(p: ArrayLike) -> Floats:
-    """H(p) = −p ln p − (1−p) ln(1−p), in nats."""
+    """Return the entropy H(p) = −p ln p − (1−p) ln(1−p) of each probability `p`, in nats."""
     p = probability("p", p)
     return scipy.special.entr(p) - scipy.special.xlog1py(1 - p, -p)
 
@@ -90,6 +122,15 @@ def binary_entropy(p: ArrayLike) -> Floats:
 def prior_switch_probability(
     rounds: ArrayLike, experts: ArrayLike, switches: ArrayLike, alpha: ArrayLike
 ) -> Floats:
-    """The chance of exactly k switches under fixed share's prior: Binomial(n−1, α(q−1)/q)."""
+    """Return the probability of exactly k switches under fixed share's prior over sequences.
+
+    The number of switches is Binomial(n−1, α(q−1)/q).
+
+    Args:
+        rounds: the number of rounds n.
+        experts: the number of experts q.
+        switches: the number of switches k.
+        alpha: the share α, in [0, 1].
+    """
     n, q, k, alpha = checked(rounds=rounds, experts=experts, switches=switches, alpha=alpha)
     return scipy.stats.binom.pmf(k, n - 1, alpha * (q - 1) / q)

@@ -29,13 +29,22 @@ class LowerBoundEstimate(NamedTuple):
 
 
 def sequential_rademacher(table: ArrayLike, rounds: ArrayLike) -> Floats:
-    """The exact complexity, by backward induction. Too large a problem is refused at once."""
-    moves, n = _moves(_distinct_functions(table)), whole("rounds", rounds)
+    """Return the exact sequential Rademacher complexity of a finite class of functions.
+
+    This is the largest E max_f Σ_t ε_t f(x_t) over rules that pick the point x_t before the fair
+    sign ε_t. It is not divided by n. It is computed by backward induction, and a problem that is
+    too large for that is refused at once.
+
+    Args:
+        table: [points, functions], the value in [0, 1] of each function at each point.
+        rounds: the number of rounds n.
+    """
+    moves, n = _distinct_moves(_distinct_functions(table)), whole("rounds", rounds)
     if not moves.size:
         return np.zeros(n.shape)[()]
     horizon = int(n.max(initial=1))
     _check_size(len(moves), moves.shape[1], horizon)
-    states, children = _reachable(len(moves), horizon)
+    states, children = _reachable_states(len(moves), horizon)
 
     def induct(n: float) -> float:
         counts = states[int(n)].astype(np.float64)
@@ -50,16 +59,32 @@ def sequential_rademacher(table: ArrayLike, rounds: ArrayLike) -> Floats:
 
 
 def sequential_rademacher_upper(table: ArrayLike, rounds: ArrayLike) -> Floats:
-    """√(n ln|F|/2), where |F| counts distinct functions."""
+    """Return √(n ln|F|/2), an upper bound on `sequential_rademacher`.
+
+    |F| is the number of distinct functions in the table.
+
+    Args:
+        table: [points, functions], the value in [0, 1] of each function at each point.
+        rounds: the number of rounds n.
+    """
     return tuned_bound(np.log(_distinct_functions(table).shape[1]), rounds)
 
 
 def sequential_rademacher_lower(
     table: ArrayLike, rounds: ArrayLike, *, draws: int = 4096, seed: int = 0
 ) -> LowerBoundEstimate:
-    """The mean of one fixed rule over `draws` sign sequences, which estimates a lower bound.
+    """Estimate a lower bound on `sequential_rademacher`, by simulating one fixed rule.
 
     The rule picks the point on which the functions now in the lead disagree most.
+
+    Args:
+        table: [points, functions], the value in [0, 1] of each function at each point.
+        rounds: the number of rounds n.
+        draws: the number of random sign sequences to average over; 4,096 by default.
+        seed: the seed of those sequences; 0 by default.
+
+    Returns:
+        The estimate `.lower_bound` and its `.standard_error`, each shaped like `rounds`.
     """
     functions, n = _distinct_functions(table), whole("rounds", rounds)
     whole("seed", seed, least=0)
@@ -70,12 +95,17 @@ def sequential_rademacher_lower(
     mean, error = np.empty(n.shape), np.empty(n.shape)
     for i in np.ndindex(n.shape):
         generator = np.random.default_rng(seed)
-        maxima = np.concatenate([_play(centred, int(n[i]), size, generator) for size in sizes])
+        maxima = np.concatenate(
+            [_simulate_maxima(centred, int(n[i]), size, generator) for size in sizes]
+        )
         mean[i], error[i] = maxima.mean(), maxima.std(ddof=1) / np.sqrt(draws)
     return LowerBoundEstimate(mean[()], error[()])
 
 
-def _play(table: Floats, rounds: int, draws: int, generator: np.random.Generator) -> Floats:
+def _simulate_maxima(
+    table: Floats, rounds: int, draws: int, generator: np.random.Generator
+) -> Floats:
+    """Play the fixed rule on `draws` sign sequences, and return the largest final sum of each."""
     sums, squares = np.zeros((draws, table.shape[1])), table**2
     spread = np.ptp(table, axis=1).max() or 1.0
     for left in range(rounds, 0, -1):
@@ -94,8 +124,11 @@ def _distinct_functions(table: ArrayLike) -> Floats:
     return np.unique(table, axis=1)
 
 
-def _moves(table: Floats) -> Floats:
-    """The rows that matter. Signs are fair, so shifting or negating a row changes nothing."""
+def _distinct_moves(table: Floats) -> Floats:
+    """Return the rows of the table that differ in their effect on the complexity.
+
+    The signs are fair, so shifting or negating a row changes nothing.
+    """
     rows = table - table[:, :1]
     rows = rows[rows.any(axis=1)]
     leading = rows[np.arange(len(rows)), np.argmax(rows != 0, axis=1)]
@@ -116,15 +149,17 @@ def _check_size(points: int, functions: int, rounds: int) -> None:
 
 
 def _state_count(points: int, t: int) -> int:
-    """How many points of the integer lattice a walk of t unit steps can end on."""
+    """Count the points of the integer lattice on which a walk of t unit steps can end."""
     return sum(
         math.comb(points - 1, j) * math.comb(t - j + points, points)
         for j in range(min(t, points - 1) + 1)
     )
 
 
-def _reachable(points: int, rounds: int) -> tuple[list[NDArray[np.int16]], list[NDArray[np.intp]]]:
-    """Each round's states [states, points], and where each leads, [states, sign, point].
+def _reachable_states(
+    points: int, rounds: int
+) -> tuple[list[NDArray[np.int16]], list[NDArray[np.intp]]]:
+    """Return each round's states [states, points] and their successors [states, sign, point].
 
     A state is the net sign that each point has received, so equal states merge exactly.
     """

@@ -15,7 +15,7 @@ _NEGLIGIBLE = 2.0**-60  # so small a part cannot change a float64 sum
 
 
 class ExcessRisk(NamedTuple):
-    """Expected risk, less that of the best expert."""
+    """A learner's expected risk minus that of the best expert."""
 
     action: Floats  # of predicting the weighted mean; it can be negative
     dot: Floats  # of drawing one expert from the weights
@@ -24,10 +24,21 @@ class ExcessRisk(NamedTuple):
 def constant_experts_excess(
     advice: ArrayLike, mean: ArrayLike, beta: ArrayLike, seen: ArrayLike
 ) -> ExcessRisk:
-    """Hedge over experts that always predict `advice` [experts], on Bernoulli(`mean`) outcomes.
+    """Return Hedge's exact mean excess risk under square loss, over constant predictions.
 
-    The weights depend only on the number of ones, so the means are binomial sums. For a
-    schedule, give the rate in force: it multiplies the whole past.
+    The outcomes are Bernoulli. The weights depend only on the number of ones, so each mean is a
+    binomial sum.
+
+    Args:
+        advice: [experts], the constant that each expert predicts.
+        mean: the probability that an outcome is 1.
+        beta: the learning rate. For a schedule give the current rate, which multiplies the whole
+            past.
+        seen: the number of outcomes seen so far, which is t − 1 in round t.
+
+    Returns:
+        The excess risk of predicting the weighted mean, `.action`, and of drawing one expert from
+        the weights, `.dot`.
     """
     advice = vector("advice", finite("advice", advice))
     mean, beta, seen = checked(
@@ -46,10 +57,12 @@ def _binomial_sum(advice: Floats, mean: float, beta: float, seen: int) -> tuple[
     fewest, chance = binomial_law(seen, mean, np.finfo(np.float64).smallest_subnormal)
     possible = np.argsort(-chance)  # the likeliest first
     widest = np.abs(offset).max()
-    most = widest * (widest + 2 * abs(best - mean))  # of either excess, whatever the outcomes
+    largest_excess = widest * (widest + 2 * abs(best - mean))  # for either kind, on any outcomes
     action = dot = 0.0
     for ones in np.array_split(possible, 1 + possible.size * advice.size // BLOCK_SIZE):
-        if possible.size * chance[ones].sum() * most < _NEGLIGIBLE * min(abs(action), dot):
+        if possible.size * chance[ones].sum() * largest_excess < _NEGLIGIBLE * min(
+            abs(action), dot
+        ):
             break
         weights = _weights(advice, beta, seen, fewest + ones)
         shift = weights @ offset
@@ -59,7 +72,10 @@ def _binomial_sum(advice: Floats, mean: float, beta: float, seen: int) -> tuple[
 
 
 def _weights(advice: Floats, beta: float, seen: int, ones: NDArray[np.intp]) -> Floats:
-    """[ones, experts]. Totals within rounding of the least are tied, which matters at β = ∞."""
+    """Return Hedge's weights [ones, experts] after each of these numbers of ones.
+
+    Totals within rounding of the least count as tied, which matters at β = ∞.
+    """
     totals = advice * (seen * advice - 2 * ones[:, None])
     behind = totals - totals.min(axis=1, keepdims=True)
     rounding = 8 * np.finfo(np.float64).eps * seen * max(1.0, np.max(advice**2))
@@ -74,10 +90,22 @@ def continuum_excess(
     seen: ArrayLike,
     prior_variance: ArrayLike = 1.0,
 ) -> ExcessRisk:
-    """Hedge over every constant prediction, with prior N(0, s²), on IID outcomes.
+    """Return Hedge's exact mean excess risk under square loss, over all real predictions.
 
-    The weights are Gaussian with precision P = 1/s² + 2βt. The action excess is
-    (4β²tσ² + μ²/s⁴)/P², about σ²/t, and the dot excess is 1/P more.
+    The outcomes are IID and the prior is N(0, s²). After t outcomes the weights are Gaussian with
+    precision P = 1/s² + 2βt. The action excess is (4β²tσ² + μ²/s⁴)/P², about σ²/t, and the dot
+    excess is 1/P more.
+
+    Args:
+        mean: the mean μ of an outcome.
+        variance: the variance σ² of an outcome.
+        beta: the learning rate β.
+        seen: the number t of outcomes seen so far.
+        prior_variance: the variance s² of the prior; 1 by default.
+
+    Returns:
+        The excess risk of predicting the weighted mean, `.action`, and of drawing one expert from
+        the weights, `.dot`.
     """
     mean, variance, beta, seen, prior_variance = checked(
         mean=mean, variance=variance, beta=beta, seen=seen, prior_variance=prior_variance
@@ -89,7 +117,12 @@ def continuum_excess(
 
 
 def running_mean_risk(variance: ArrayLike, seen: ArrayLike) -> Floats:
-    """σ²(1 + 1/m): the risk of the mean of m IID outcomes."""
+    """Return σ²(1 + 1/m), the risk under square loss of predicting the mean of m IID outcomes.
+
+    Args:
+        variance: the variance σ² of an outcome.
+        seen: the number m of outcomes seen so far, at least 1.
+    """
     variance, m = checked(variance=variance, seen=whole("seen", seen))
     return variance * (1 + 1 / m)
 
@@ -97,10 +130,17 @@ def running_mean_risk(variance: ArrayLike, seen: ArrayLike) -> Floats:
 def least_squares_risk(
     coefficients: ArrayLike, variance: ArrayLike, features: ArrayLike, seen: ArrayLike
 ) -> Floats:
-    """(σ² + Σ_{l>j} θ_l²)(1 + j/(m−j−1)): least squares on the first j features and m points.
+    """Return the risk of least squares, fitted to m points on the first j features.
 
-    Here x ~ N(0, I), y = θ·x + N(0, σ²), and there is no intercept. Infinite for m ≤ j + 1,
-    where the fit is not determined or its risk has no mean, unless j = 0 or m ≥ j fits exactly.
+    Here x ~ N(0, I), y = θ·x + N(0, σ²), and there is no intercept. The risk is (σ² + Σ_{l>j}
+    θ_l²)(1 + j/(m−j−1)). For m ≤ j + 1 the fit is not determined or its risk has no mean, so the
+    result is infinite, unless j = 0 or m ≥ j points are fitted exactly.
+
+    Args:
+        coefficients: [features], the true coefficients θ.
+        variance: the variance σ² of the noise.
+        features: the number j of features that the fit uses.
+        seen: the number m of points.
     """
     theta = vector("coefficients", finite("coefficients", coefficients))
     variance, j, m = checked(variance=variance, features=features, seen=seen)

@@ -16,7 +16,7 @@ from regretlab.theory._arithmetic import Floats, log, over, times
 
 MAX_ROUNDS = 30_000
 NEGLIGIBLE = 50.0  # terms this many nats below the largest cannot change a float64 sum
-SURE_RATE = 1e300  # stands for an infinite rate, so that a tie gives 0 and not NaN
+INFINITE_RATE = 1e300  # stands for an infinite rate, so that a tie gives 0 and not NaN
 
 
 class Tilt(NamedTuple):
@@ -28,7 +28,7 @@ class Tilt(NamedTuple):
 
 
 def _ordered_means(means: ArrayLike) -> tuple[Floats, Floats]:
-    """The better and the worse mean."""
+    """Return the smaller and the larger mean."""
     means = probability("means", means)
     if means.shape[-1:] != (2,):
         raise InputError(f"means must be those of two experts, got shape {means.shape}")
@@ -42,20 +42,35 @@ def _with_means(means: ArrayLike, **others: ArrayLike) -> tuple[Floats, ...]:
 
 
 def _contraction(better: Floats, worse: Floats, strength: Floats) -> Floats:
-    """1 − M(λ), without cancellation at small λ."""
+    """Return 1 − M(λ), computed without cancellation at small λ."""
     with np.errstate(over="ignore"):
         growth = np.expm1(strength)
     return -worse * (1 - better) * np.expm1(-strength) - times(better * (1 - worse), growth)
 
 
 def path_decay_rate(means: ArrayLike, beta: ArrayLike) -> Floats:
-    """βΔ: along almost every path, the worse expert's weight falls like exp(−βΔt)."""
+    """Return βΔ, the rate at which Hedge drops the worse of two experts on almost every path.
+
+    That expert's weight falls like exp(−βΔt), where Δ is the gap between the means.
+
+    Args:
+        means: [..., 2], the two Bernoulli experts' mean losses, in either order.
+        beta: the learning rate β.
+    """
     better, worse, beta = _with_means(means, beta=beta)
     return times(beta, worse - better)
 
 
 def mean_decay_rate(means: ArrayLike, beta: ArrayLike) -> Floats:
-    """I = −ln M(λ), at the λ of `tilt`: the mean excess risk falls like exp(−It)."""
+    """Return the rate I at which Hedge's mean excess risk on two experts falls, like exp(−It).
+
+    I = −ln M(λ), at the strength λ that `tilt` gives. M(λ) is the mean of exp(−λ·step), where step
+    is one round's change in the better expert's lead.
+
+    Args:
+        means: [..., 2], the two Bernoulli experts' mean losses, in either order.
+        beta: the learning rate β.
+    """
     better, worse, beta = _with_means(means, beta=beta)
     strength = _strength(better, worse, beta)
     contraction = _contraction(better, worse, strength)
@@ -74,7 +89,19 @@ def _normaliser(better: Floats, worse: Floats, strength: Floats) -> Floats:
 
 
 def tilt(means: ArrayLike, beta: ArrayLike) -> Tilt:
-    """The change of measure, at λ = min(β, ½ ln(u/d)), that makes the costly paths typical."""
+    """Return the change of measure under which the paths that are costly for Hedge are typical.
+
+    Its strength is λ = min(β, ½ ln(u/d)), where u and d are the probabilities that the better
+    expert's lead D steps up and down.
+
+    Args:
+        means: [..., 2], the two Bernoulli experts' mean losses, in either order.
+        beta: the learning rate β.
+
+    Returns:
+        The `.strength` λ, a `.normaliser`, and the tilted `.means` [..., 2]. To estimate a mean,
+        draw losses with the tilted means and weight a path of t rounds by exp(λD)·normaliser^t.
+    """
     better, worse, beta = _with_means(means, beta=beta)
     strength = _strength(better, worse, beta)
     means = probability("means", means)
@@ -87,7 +114,16 @@ def tilt(means: ArrayLike, beta: ArrayLike) -> Tilt:
 
 
 def shrinking_rate_excess(means: ArrayLike, scale: ArrayLike, rounds: ArrayLike) -> Floats:
-    """Δ exp(−cΔ√t + c² Var(step)/2): the mean excess risk at large t when β_t = c/√t."""
+    """Approximate Hedge's mean excess risk on two experts at a large round t, for β_t = c/√t.
+
+    The value is Δ exp(−cΔ√t + c²v/2), where Δ is the gap between the means and v is the variance of
+    the difference between the two losses.
+
+    Args:
+        means: [..., 2], the two Bernoulli experts' mean losses, in either order.
+        scale: the constant c.
+        rounds: the round t.
+    """
     better, worse, c, t = _with_means(means, scale=scale, rounds=rounds)
     gap, variance = worse - better, better * (1 - better) + worse * (1 - worse)
     with np.errstate(over="ignore"):
@@ -95,15 +131,27 @@ def shrinking_rate_excess(means: ArrayLike, scale: ArrayLike, rounds: ArrayLike)
 
 
 def share_floor(means: ArrayLike, alpha: ArrayLike) -> Floats:
-    """(α/q) Σ Δ_i, below which fixed share's dot excess risk never falls. `means` is [experts]."""
+    """Return (α/q) Σ Δ_i, below which fixed share's excess risk under dot loss never falls.
+
+    Args:
+        means: [experts], the mean losses. Δ_i is the gap from each to the least.
+        alpha: the share α, in [0, 1].
+    """
     means = vector("means", finite("means", means))
     return probability("alpha", alpha) * np.mean(means - means.min())
 
 
 def share_stray_weight(means: ArrayLike, beta: ArrayLike, alpha: ArrayLike) -> Floats:
-    """(α/2)/(1 − M(β)): the worse expert's long-run mean weight, to first order in α.
+    """Return fixed share's long-run mean weight on the worse of two experts, for a small α.
 
-    Infinite where M(β) ≥ 1, as the weight is then not of order α.
+    To first order in α it is (α/2)/(1 − M(β)). M(λ) is the mean of exp(−λ·step), where step is one
+    round's change in the better expert's lead. The result is infinite where M(β) ≥ 1, as the weight
+    is then not of order α.
+
+    Args:
+        means: [..., 2], the two Bernoulli experts' mean losses, in either order.
+        beta: the learning rate β.
+        alpha: the share α, in [0, 1].
     """
     better, worse, beta, alpha = _with_means(means, beta=beta, alpha=alpha)
     contraction = _contraction(better, worse, beta)
@@ -111,7 +159,7 @@ def share_stray_weight(means: ArrayLike, beta: ArrayLike, alpha: ArrayLike) -> F
 
 
 class ExactMeans(NamedTuple):
-    """Expectations under dot loss."""
+    """Hedge's exact expectations under dot loss."""
 
     excess_risk: Floats  # in that round alone
     log_excess_risk: Floats  # its log, which stays accurate after it underflows
@@ -122,10 +170,23 @@ class ExactMeans(NamedTuple):
 def two_bernoulli(
     means: ArrayLike, beta: ArrayLike | Callable[[Floats], ArrayLike], rounds: ArrayLike
 ) -> ExactMeans:
-    """Hedge's exact expected excess risk and regret, at each of `rounds`.
+    """Return Hedge's exact expected excess risk and regret on two independent Bernoulli experts.
 
-    `beta` is a fixed rate (infinite for follow the leader) and broadcasts with `rounds`; or it is
-    a schedule, a function from the array of rounds 1..n to their rates. Time grows as n².
+    Args:
+        means: [2], the two mean losses, in either order.
+        beta: a fixed rate that broadcasts with `rounds`, infinite for follow the leader; or a
+            function from the array of rounds 1..n to their rates.
+        rounds: the rounds to report, at most 30,000. Time grows as the square of the largest.
+
+    Returns:
+        The `.excess_risk` in each of those rounds and its logarithm `.log_excess_risk`, and the
+        `.pseudo_regret` and `.regret` up to each.
+
+    Example:
+        >>> import regretlab as rl
+        >>> exact = rl.theory.two_bernoulli([0.4, 0.6], beta=1.0, rounds=[1, 100])
+        >>> exact.pseudo_regret.round(2).tolist()
+        [0.1, 1.6]
     """
     better, worse = _ordered_means(means)
     if better.ndim:
@@ -153,7 +214,10 @@ def two_bernoulli(
 
 
 def _walk(better: float, worse: float, schedules: Floats) -> tuple[Floats, Floats]:
-    """ln of the worse expert's mean weight, [schedules, rounds]; and E max(−D_t, 0), [rounds]."""
+    """Follow the law of the lead D round by round, and return two means for each round.
+
+    They are ln of the worse expert's mean weight [schedules, rounds], and E max(−D_t, 0) [rounds].
+    """
     horizon = schedules.shape[1]
     down, up = better * (1 - worse), worse * (1 - better)
     log_steps = log([down, better * worse + (1 - better) * (1 - worse), up])
@@ -174,7 +238,10 @@ def _walk(better: float, worse: float, schedules: Floats) -> tuple[Floats, Float
 
 
 def _step(log_law: Floats, log_steps: Floats) -> Floats:
-    """Convolve with one step. In logs, as the paths that carry the mean underflow float64."""
+    """Convolve the lead's law with one step.
+
+    It works in logs, as the paths that dominate the mean underflow float64.
+    """
     moved = np.full((3, log_law.size + 2), -np.inf)
     for shift, log_step in enumerate(log_steps):
         moved[shift, shift : shift + log_law.size] = log_law + log_step
@@ -183,11 +250,11 @@ def _step(log_law: Floats, log_steps: Floats) -> Floats:
 
 
 def _log_mean_weight(log_law: Floats, lead: Floats, beta: float) -> float:
-    """ln E 1/(1 + exp(βD))."""
-    odds = min(beta, SURE_RATE) * lead
+    """Return ln E 1/(1 + exp(βD)), the log of the worse expert's mean weight."""
+    odds = min(beta, INFINITE_RATE) * lead
     rough = log_law - np.maximum(odds, 0)  # each term's log, to within ln 2
     top = rough.max()
-    if top <= -SURE_RATE:
+    if top <= -INFINITE_RATE:
         return -np.inf
     kept = rough >= top - NEGLIGIBLE
     return top + np.log(np.sum(np.exp(rough[kept] - top) / (1 + np.exp(-np.abs(odds[kept])))))

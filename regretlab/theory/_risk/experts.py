@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from regretlab.theory._arithmetic import Floats, log
 from regretlab.theory._risk.noise import Noise, half_width
@@ -14,7 +14,7 @@ Integers = NDArray[np.int64]
 
 
 class NoCurve(Exception):
-    """Says why a curve cannot be given."""
+    """Raised when a theoretical curve cannot be computed. The message says why."""
 
 
 class Schedule(NamedTuple):
@@ -23,7 +23,7 @@ class Schedule(NamedTuple):
     scale: float
     power: float = 0.0
 
-    def __call__(self, t: Any) -> Floats:
+    def __call__(self, t: ArrayLike) -> Floats:
         return self.scale * np.asarray(t, float) ** -self.power
 
 
@@ -63,20 +63,21 @@ class Experts:
         _, usual, prior = groups.T
         return cls(sizes.astype(float), prior, usual, leading, starts[changes], leaders, noise)
 
-    def segment(self, t: Integers) -> Integers:
+    def segment(self, t: Integers | int) -> Integers:
+        """Return the index of the segment that holds each of the rounds t."""
         return np.searchsorted(self.starts, t, "right") - 1
 
-    def risks(self, t: Any) -> Floats:
+    def risks(self, t: Integers | int) -> Floats:
         """Return the risks [..., groups] in rounds t."""
         leads = self.leaders[self.segment(t)][..., None] == np.arange(len(self.sizes))
         return np.where(leads, self.leading, self.usual)
 
-    def gaps(self, t: Any) -> Floats:
+    def gaps(self, t: Integers | int) -> Floats:
         """Return each risk less the least [..., groups] in rounds t."""
         risks = self.risks(t)
         return risks - risks.min(-1, keepdims=True)
 
-    def best(self, t: Any) -> Integers:
+    def best(self, t: Integers | int) -> Integers:
         """Return the group with the least risk in rounds t, and of ties the largest prior."""
         return np.where(self.gaps(t) == 0, self.prior, -1).argmax(-1)
 
@@ -89,17 +90,17 @@ class Experts:
         ends = np.append(self.starts[1:], np.iinfo(np.int64).max) - 1
         led = np.zeros((len(seen), len(self.sizes)))
         for group in np.unique(self.leaders[self.usual[self.leaders] != self.leading]):
-            own = self.leaders == group
-            lengths = np.minimum(ends[own], seen.max()) - self.starts[own] + 1
-            done = np.searchsorted(self.starts[own], seen, "right")
-            unplayed = np.maximum(np.minimum(ends[own], seen.max())[done - 1] - seen, 0)
+            is_leader = self.leaders == group
+            lengths = np.minimum(ends[is_leader], seen.max()) - self.starts[is_leader] + 1
+            done = np.searchsorted(self.starts[is_leader], seen, "right")
+            unplayed = np.maximum(np.minimum(ends[is_leader], seen.max())[done - 1] - seen, 0)
             led[:, group] = np.where(done > 0, np.cumsum(lengths)[done - 1] - unplayed, 0)
         usual, log_prior = (np.broadcast_to(x, led.shape) for x in (self.usual, log(self.prior)))
         return Totals(usual, seen[:, None] - led, led, log_prior, self.leading, self.noise)
 
 
 class Totals(NamedTuple):
-    """Total losses, each of some rounds at a usual risk and some at the leading one."""
+    """The laws of total losses, each with some rounds at a usual risk and some at the leading."""
 
     usual: Floats
     rounds_usual: Floats
@@ -109,13 +110,13 @@ class Totals(NamedTuple):
     noise: Noise
 
     def pick(self, index: Any) -> "Totals":
-        """Index each array."""
+        """Return these totals with `index` applied to each array."""
         usual, rounds_usual, rounds_leading, log_prior = (array[index] for array in self[:4])
         return Totals(usual, rounds_usual, rounds_leading, log_prior, self.leading, self.noise)
 
     @property
     def mean(self) -> Floats:
-        """The mean, less that of an expert who leads throughout."""
+        """The mean total, minus that of an expert who leads throughout."""
         return self.rounds_usual * (self.usual - self.leading)
 
     @property
@@ -125,7 +126,7 @@ class Totals(NamedTuple):
 
     @property
     def reach(self) -> Floats:
-        """How far a total of uniform losses can lie from its mean."""
+        """The largest distance of a total of uniform losses from its mean."""
         usual, leading = map(half_width, (self.usual, np.array(self.leading)))
         return self.rounds_usual * usual + self.rounds_leading * leading
 

@@ -66,25 +66,25 @@ def _weight_bounds(
     """
     of_reference = (np.arange(len(reference))[:, None], reference[:, None])
     pairs = [(totals, totals.pick(of_reference)) for totals, _ in ends]
-    lags = [own.mean - other.mean for own, other in pairs]
+    lags = [expert.mean - other.mean for expert, other in pairs]
     with np.errstate(all="ignore"):
         log_odds = pairs[0][0].log_prior - pairs[0][1].log_prior
         prior_slope = np.max([log_odds / rates[:, None] for _, rates in ends], axis=0)
 
         def log_bound(tilt: Floats) -> Floats:
             terms = [
-                own.cumulant(-tilt) + other.cumulant(tilt) - tilt * lag
-                for (own, other), lag in zip(pairs, lags, strict=True)
+                expert.cumulant(-tilt) + other.cumulant(tilt) - tilt * lag
+                for (expert, other), lag in zip(pairs, lags, strict=True)
             ]
             return np.max(terms, axis=0) + tilt * prior_slope
 
         steepest = np.minimum(ends[-1][1], experts.noise.steepest_tilt(experts.widest_gap))
-        logs = _least(log_bound, np.broadcast_to(steepest[:, None], log_odds.shape))
+        logs = _minimise(log_bound, np.broadcast_to(steepest[:, None], log_odds.shape))
         logs = np.where(ends[0][1][:, None] == 0, log_odds, logs)
         return np.where(experts.prior > 0, np.exp(np.fmin(logs, 0)), 0)
 
 
-def _least(convex: Callable[[Floats], Floats], most: Floats) -> Floats:
+def _minimise(convex: Callable[[Floats], Floats], most: Floats) -> Floats:
     """Minimise each entry of a convex function on (0, most], by golden sections of ln x."""
     width, low = 30.0, np.log(most) - 30.0
     left, right = (convex(np.exp(low + share * width)) for share in (1 - _GOLDEN, _GOLDEN))
@@ -113,7 +113,11 @@ def exact(experts: Experts, beta: Schedule, t: Integers, seen: Integers) -> Floa
 def _mean_in_round(
     totals: Totals, beta: float, sizes: Floats, gaps: Floats, weights: Floats
 ) -> float:
-    """Leave out what is negligible beside the answer, of which `weights` give a first guess."""
+    """Return the mean excess risk in one round, leaving out experts of negligible weight.
+
+    What is negligible depends on the answer. The bounds in `weights` give a first guess at it, and
+    the guess is lowered until the answer is at least as large.
+    """
     if beta == np.inf and totals.noise.kind == "uniform":
         weights = np.where(_can_lead(totals), weights, 0)
     guess = 1e-4 * min(sizes * weights @ gaps, gaps.max())
@@ -133,14 +137,17 @@ def _mean_in_round(
 
 
 def _integral(totals: Totals, beta: float, counts: Floats, stakes: Floats, cutoff: float) -> float:
-    """Return Σ stakes·E weight, over kinds of expert of which there are `counts`."""
+    """Return Σ stakes·E weight over the kinds of expert, by the method that suits the noise.
+
+    There are `counts` experts of each kind. A kind's stake is its count times its gap in risk.
+    """
     kind, variance = totals.noise.kind, totals.variance
     if not variance.any():
         return float(stakes @ _weights_at_means(totals, beta, counts))
     if kind == "bernoulli" and beta > LEAST_LATTICE_RATE:
         return lattice_excess(totals, beta, counts, stakes, cutoff)
     if kind == "uniform" and beta == np.inf and np.allclose(totals.reach**2, 3 * variance, atol=0):
-        return _least_uniform(totals, counts, stakes)
+        return _uniform_leader_excess(totals, counts, stakes)
     return smooth_excess(totals, beta, counts, stakes, cutoff)
 
 
@@ -153,10 +160,11 @@ def _can_lead(totals: Totals) -> np.ndarray:
     return (lowest < highest.min()) | (ties & (lowest < highest.min(where=~fixed, initial=np.inf)))
 
 
-def _least_uniform(totals: Totals, counts: Floats, stakes: Floats) -> float:
-    """Integrate for totals of one uniform draw each, whose corners a Fourier series would blur.
+def _uniform_leader_excess(totals: Totals, counts: Floats, stakes: Floats) -> float:
+    """Return Σ stakes·E weight for follow the leader, when each total is one uniform draw.
 
-    Between the ends of their ranges the integrand is a polynomial, so Gauss's rule is exact.
+    A Fourier series would blur the corners of these densities. Between the ends of their ranges the
+    integrand is a polynomial, so Gaussian quadrature is exact.
     """
     lows, highs = totals.mean - totals.reach, totals.mean + totals.reach
     knots = np.unique(np.minimum(np.append(lows, highs), highs.min()))

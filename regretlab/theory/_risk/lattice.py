@@ -59,7 +59,7 @@ def lattice_excess(
 
 
 def _decisive_rate(totals: Totals, counts: Floats, cutoff: float) -> float:
-    """Return a rate from which on the weight of an expert who is behind no longer shows.
+    """Return a learning rate above which an expert who is behind has negligible weight.
 
     Being one behind is at most rounds × odds times as likely as a tie, which has its full weight.
     """
@@ -69,7 +69,7 @@ def _decisive_rate(totals: Totals, counts: Floats, cutoff: float) -> float:
 
 
 def _law(total: Totals, cutoff: float) -> tuple[int, Floats]:
-    """Return one expert's least likely total, and the probabilities from there on."""
+    """Return the least total that an expert is likely to have, and the probabilities from it on."""
     least, usual = binomial_law(int(total.rounds_usual), float(total.usual), cutoff)
     more, leading = binomial_law(int(total.rounds_leading), total.leading, cutoff)
     return least + more, np.convolve(usual, leading)

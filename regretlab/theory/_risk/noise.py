@@ -1,4 +1,4 @@
-"""How a loss varies about its mean, as its cumulant generating function."""
+"""The noise of a loss about its mean, described by its cumulant generating function."""
 
 from typing import Any, NamedTuple
 

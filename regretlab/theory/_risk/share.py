@@ -29,16 +29,16 @@ def noise_free(
     experts: Experts, beta: Schedule, alpha: Schedule, t: Integers, seen: Integers
 ) -> Floats:
     """Return the excess risk of fixed share when it is played on the risks themselves."""
-    held = experts.prior > 0
-    prior = (experts.sizes * experts.prior)[held]
+    has_prior = experts.prior > 0
+    prior = (experts.sizes * experts.prior)[has_prior]
     constant = not (beta.power or alpha.power) and len(prior) <= _MOST_GROUPS_SQUARED
     linear = constant and alpha.scale * prior.min() >= _LEAST_LINEAR_SHARE
     if not linear:
         _check_steps(seen.max(), len(prior))
     wanted, place = np.unique(seen + 1, return_inverse=True)
-    weights, found = prior if linear else log(prior), []
+    weights, paths = prior if linear else log(prior), []
     for start, end, rounds in _segments(experts, wanted):
-        risks = experts.risks(start)[held]
+        risks = experts.risks(start)[has_prior]
         steps = np.append(rounds, end) - start
         if linear:
             share = min(alpha.scale, 1)
@@ -50,8 +50,8 @@ def noise_free(
                 weights, log(prior), risks - risks.min(), beta, alpha, start, steps
             )
         weights = path[-1]
-        found.append(path[:-1] if linear else np.exp(path[:-1]))
-    return (np.concatenate(found)[place] * experts.gaps(t)[:, held]).sum(-1)
+        paths.append(path[:-1] if linear else np.exp(path[:-1]))
+    return (np.concatenate(paths)[place] * experts.gaps(t)[:, has_prior]).sum(-1)
 
 
 def bound(experts: Experts, beta: Schedule, alpha: Schedule, t: Integers, seen: Integers) -> Floats:
@@ -87,14 +87,17 @@ def _powers_applied(
     matrices: Floats, vectors: Floats, steps: Integers, normalise: bool = False
 ) -> Floats:
     """Return matrix^step @ vector [batch, steps, size], by repeated squaring."""
-    found = np.repeat(vectors[:, None], len(steps), axis=1)
+    products = np.repeat(vectors[:, None], len(steps), axis=1)
     for bit in range(int(steps.max()).bit_length()):
         moving = (steps >> bit) & 1 == 1
-        found[:, moving] = found[:, moving] @ matrices.mT
+        products[:, moving] = products[:, moving] @ matrices.mT
         matrices = matrices @ matrices
         if normalise:
-            found, matrices = found / found.sum(-1, keepdims=True), matrices / matrices.max()
-    return found
+            products, matrices = (
+                products / products.sum(-1, keepdims=True),
+                matrices / matrices.max(),
+            )
+    return products
 
 
 def _stepped_logs(
@@ -110,15 +113,15 @@ def _stepped_logs(
     rounds = start + np.arange(steps[-1])
     rates, shares = np.minimum(beta(rounds), 1e300), np.minimum(alpha(rounds + 1), 1)
     cooling, kept, given = (rounds / (rounds + 1)) ** beta.power, log(1 - shares), log(shares)
-    found = []
+    path = []
     for before, step in zip([0, *steps], steps, strict=False):
         for at in range(before, step):
             logs = log_prior + cooling[at] * (logs - rates[at] * gaps - log_prior)
             logs = np.logaddexp(
                 logs + (kept[at] - np.logaddexp.reduce(logs)), log_prior + given[at]
             )
-        found.append(logs)
-    return np.array(found)
+        path.append(logs)
+    return np.array(path)
 
 
 def _weight_bounds(
@@ -127,15 +130,15 @@ def _weight_bounds(
     """Bound each mean weight [blocks, groups], in all the rounds of a block."""
     if beta.power:
         raise NoCurve("fixed share's bound is for a constant beta")
-    found = np.ones((len(first), len(experts.sizes)))
+    bounds = np.ones((len(first), len(experts.sizes)))
     for start, _, rounds in _segments(experts, first):
         if len(rounds):
-            own = experts.segment(first) == experts.segment(rounds[0])
+            in_segment = experts.segment(first) == experts.segment(rounds[0])
             with np.errstate(all="ignore"):
-                found[own] = _bounds_in_segment(
-                    experts, beta.scale, alpha, start, rounds, last[own]
+                bounds[in_segment] = _bounds_in_segment(
+                    experts, beta.scale, alpha, start, rounds, last[in_segment]
                 )
-    return np.where(experts.prior > 0, found, 0)
+    return np.where(experts.prior > 0, bounds, 0)
 
 
 def _bounds_in_segment(
@@ -150,16 +153,20 @@ def _bounds_in_segment(
     best, risks = experts.best(start), experts.risks(start)
     sizes = experts.sizes - (np.arange(len(risks)) == best)
     rivals = np.flatnonzero((sizes > 0) & (experts.prior > 0))
-    found = np.ones((len(first), len(risks)))
+    bounds = np.ones((len(first), len(risks)))
     if not len(rivals) or not experts.prior[best] or not experts.widest_gap:
-        return found
+        return bounds
     traits = np.stack([risks[rivals], experts.prior[rivals]], axis=1)
     kinds, kind_of = np.unique(traits, axis=0, return_inverse=True)
-    counts, (own_risks, prior) = np.bincount(kind_of.ravel(), sizes[rivals]), kinds.T
+    counts, (rival_risks, prior) = np.bincount(kind_of.ravel(), sizes[rivals]), kinds.T
 
     def log_factors(tilts: Floats) -> Floats:
-        own, other = experts.noise.cumulant(own_risks, -tilts), risks[best]
-        return own + experts.noise.cumulant(other, tilts) - tilts * (own_risks - other)
+        rival_cumulant, best_risk = experts.noise.cumulant(rival_risks, -tilts), risks[best]
+        return (
+            rival_cumulant
+            + experts.noise.cumulant(best_risk, tilts)
+            - tilts * (rival_risks - best_risk)
+        )
 
     # A power helps only while it makes some ratio shrink.
     tilts = np.geomspace(1e-9, 1, 256)[:, None] * experts.noise.steepest_tilt(experts.widest_gap)
@@ -200,5 +207,5 @@ def _bounds_in_segment(
     if np.any(last > first):  # what one round multiplies the moments by bounds all later rounds
         growth = (step(path, odds(first + 1)) / path).max(-1, keepdims=True)
         path = path * growth ** (last - first)[:, None]
-    found[:, rivals] = np.fmin.reduce(path, axis=0)[:, kind_of.ravel()]
-    return found
+    bounds[:, rivals] = np.fmin.reduce(path, axis=0)[:, kind_of.ravel()]
+    return bounds

@@ -53,7 +53,7 @@ class _Scores:
 
 
 class _Contour(NamedTuple):
-    """Where the transforms are taken."""
+    """The tilts and the interval on which the Fourier transforms are taken."""
 
     tilts: Floats  # [kinds, 1]
     low: float  # the start of an interval that holds every tilted law
