@@ -1,4 +1,4 @@
-"""One forecaster, played on many loss tables at once, with the gradient of regret in the losses."""
+"""Plays one forecaster on many loss tables at once, and differentiates regret in the losses."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -27,17 +27,24 @@ _SAVED_COPIES = 12  # an allowance for what the backward pass keeps of each roun
 _MOST_UNOPTIMISED = 4096  # losses in a batch so small that optimising its code would never pay
 _UNOPTIMISED = {"xla_backend_optimization_level": 0}
 
+_Rows = tuple[jax.Array, jax.Array]  # the losses and the regrets, of one round or stacked over all
+
 
 class Played(NamedTuple):
     losses: np.ndarray  # [tables, rounds, experts], with the greedy rows filled in
     regrets: np.ndarray  # [tables, rounds, budgets]
-    gradient: Any  # of one budget's final regret, shaped like `losses`; None if there is none
+    gradient: np.ndarray | None  # of one budget's final regret, shaped like `losses`
 
 
 def plan_arena(
-    forecaster: Any, experts: Any, rounds: Any, budget: Any, width: int, **late: Any
+    forecaster: Forecaster,
+    experts: int,
+    rounds: int,
+    budget: int | list[int],
+    width: int,
+    **delays: Any,
 ) -> Sweep:
-    """Checks the arguments, for a search of `width` tables at a time."""
+    """Check the arguments and the memory for a search of `width` tables at a time, and plan it."""
     if isinstance(forecaster, Learner) and not isinstance(forecaster, Forecaster):
         fault = "does not see every loss, and its regret is random"
         raise InputError(
@@ -48,15 +55,17 @@ def plan_arena(
     shape = count("rounds", rounds, 1), count("experts", experts, 1)
     remedy = "use fewer rounds, experts or starts"
     memory.require(8 * _SAVED_COPIES * width * shape[0] * shape[1], "the search", remedy)
-    blank = LossTable(np.broadcast_to(0.5, shape))
-    sweep = plan_sweep(forecaster, blank, budget=budget, checkpoints=1, dtype="float64", **late)
+    placeholder = LossTable(np.broadcast_to(0.5, shape))
+    sweep = plan_sweep(
+        forecaster, placeholder, budget=budget, checkpoints=1, dtype="float64", **delays
+    )
     state = max(needs.state_bytes for needs in sweep.surveys)
     memory.require(_SAVED_COPIES * width * shape[0] * state, "the search", remedy)
     return sweep
 
 
 class _Planned(Greedy):
-    """Plays the rows of a plan. One that holds −m gives loss 1 to the m heaviest experts."""
+    """An adversary that plays given rows. A row of −m gives loss 1 to the m heaviest experts."""
 
     def _respond_to(
         self, play_memory: Any, data: Round, weights: jax.Array, t: jax.Array
@@ -66,18 +75,25 @@ class _Planned(Greedy):
 
 
 class Arena:
-    """Reverse mode needs a plain scan, so this plays the engine's game without the engine."""
+    """A forecaster's game, ready to be played on batches of loss tables.
+
+    Reverse-mode differentiation needs a plain scan, so the game is played without the engine.
+    """
 
     def __init__(self, sweep: Sweep) -> None:
         (self.panel,) = sweep.panels
         form = FastForm(self.panel.learner, "float64", True)
         game = self.panel.batch((), form, np.zeros(1), np.ones(1, int)).game
-        game = game._replace(regime=_Planned(self.panel.setting.experts))  # so no table is sent
+        # Keeps the table out of the jit.
+        game = game._replace(regime=_Planned(self.panel.setting.experts))
         self.game = jax.tree.map(lambda leaf: leaf[..., 0], game)
         self.obstacle = ""  # why there is no gradient
 
     def play(self, plans: np.ndarray, goal: int) -> Played:
-        """`goal` is the position of the budget whose final regret is differentiated."""
+        """Play each of `plans` [tables, rounds, experts], with a gradient if there is one.
+
+        `goal` is the position of the budget whose final regret is differentiated.
+        """
         with_gradient, without = _compiled(jax.default_backend(), plans.size <= _MOST_UNOPTIMISED)
         with jax.enable_x64(True):
             if not self.obstacle:
@@ -92,6 +108,7 @@ class Arena:
 
 @cache
 def _compiled(platform: str, small: bool) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Return the jitted, batched `_final_regret`, with its gradient and without."""
     options = cpu_options() | (_UNOPTIMISED if small else {}) if platform == "cpu" else {}
 
     def batched(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -104,8 +121,12 @@ def _on_each_plan(function: Callable[..., Any], *arguments: Any) -> Any:
     return jax.vmap(function, (None, 0, None))(*arguments)
 
 
-def _final_regret(game: FullInformation, plan: jax.Array, goal: jax.Array) -> Any:
-    def one_round(carry: Carry, row_and_t: tuple[jax.Array, jax.Array]) -> Any:
+def _final_regret(
+    game: FullInformation, plan: jax.Array, goal: jax.Array
+) -> tuple[jax.Array, _Rows]:
+    """Return the final regret at budget `goal`, and every round's losses and regrets."""
+
+    def one_round(carry: Carry, row_and_t: tuple[jax.Array, jax.Array]) -> tuple[Carry, _Rows]:
         carry, feedback = game.round(carry, Round(row_and_t[0]), row_and_t[1])
         return carry, (feedback.losses, lax.stop_gradient(regrets(carry)))
 

@@ -1,4 +1,4 @@
-"""`audit`: the search for a worst case, as a check of a claimed bound."""
+"""`audit`, which checks a claimed bound by searching for a worst case that breaks it."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from regretlab._optimise.arena import Arena, plan_arena
 from regretlab._optimise.free import with_values
 from regretlab._optimise.problem import count
-from regretlab._optimise.search import Find, Search
+from regretlab._optimise.search import Attempt, Search
 from regretlab._optimise.worst_case import WorstCase, checked_effort
 from regretlab._protocol.forecaster import Forecaster
 from regretlab._regimes.loss_table import LossTable
@@ -36,22 +36,23 @@ def audit(
     starts: int = 16,
     seed: int = 0,
 ) -> WorstCase | None:
-    """Search for a table in [0, 1] on which a forecaster's regret passes its own `bound`.
+    """Search for a loss table in [0, 1] on which a forecaster's regret exceeds its `bound`.
 
-    This is the search of `worst_case`, for each size of table and each budget that the bound
-    covers. Every round of every table that it tries is compared with the bound.
+    This runs the search of `worst_case` for each size of table and each budget that the bound
+    covers. Every round of every table tried is compared with the bound.
 
     Args:
-        forecaster: any with a `bound`. A parameter that is given a sequence is audited at each
-            value.
-        experts: the numbers of experts to try.
-        rounds: the horizons to try.
-        budget: the comparator's switches. Defaults are tuned for the largest.
-        delay: the rounds by which feedback is late, as in `simulate`.
-        update_every: the rounds for which the forecaster plays from one state.
-        steps: of gradient ascent, in each search.
-        starts: how many tables climb side by side.
-        seed: of the random tables.
+        forecaster: a forecaster with a `bound`. A parameter that is given a sequence is audited at
+            each value.
+        experts: the numbers of experts to try; 2 and 8 by default.
+        rounds: the horizons to try; 20 and 300 by default.
+        budget: the comparator's numbers of switches; 0 and 2 by default. Parameters that are left
+            out are tuned for the largest.
+        delay: the number of rounds by which feedback is late, as in `simulate`; 0 by default.
+        update_every: the number of rounds played from one state; 1 by default.
+        steps: the number of steps of gradient ascent in each search; 50 by default.
+        starts: the number of tables that are optimised in parallel; 16 by default.
+        seed: the seed of the random starting tables; 0 by default.
 
     Returns:
         A counterexample, confirmed by `simulate` in float64, whose `.regret` exceeds its `.bound`
@@ -62,13 +63,15 @@ def audit(
     """
     if isinstance(forecaster, Forecaster) and forecaster.bound_holds != "on every run":
         raise InputError(f"the bound holds {forecaster.bound_holds}, so no one run can break it")
-    effort, budgets = checked_effort(steps, starts, seed), _listed("budget", budget, 0)
-    sizes = itertools.product(_listed("rounds", rounds, 1), _listed("experts", experts, 1))
-    late = {"delay": count("delay", delay, 0)}
-    late["update_every"] = count("update_every", update_every, 1)
+    effort, budgets = checked_effort(steps, starts, seed), _sorted_counts("budget", budget, 0)
+    sizes = itertools.product(
+        _sorted_counts("rounds", rounds, 1), _sorted_counts("experts", experts, 1)
+    )
+    delays = {"delay": count("delay", delay, 0)}
+    delays["update_every"] = count("update_every", update_every, 1)
 
-    def plan(rule: Any, q: int, n: int) -> Sweep:
-        return plan_arena(rule, q, n, budgets, effort[1], **late)
+    def plan(rule: Forecaster, q: int, n: int) -> Sweep:
+        return plan_arena(rule, q, n, budgets, effort[1], **delays)
 
     arenas = [
         (cell, Arena(plan(cell, q, n)))
@@ -84,37 +87,38 @@ def audit(
         reasons[why[0]] = None
         for goal in np.flatnonzero(~np.isnan(bounds).all(axis=0)).tolist():
             claims += 1
-            finds = Search(arena, goal, *effort).finds()
-            if counterexample := _counterexample(cell, finds, bounds, budgets, late):
+            attempts = Search(arena, goal, *effort).attempts()
+            if counterexample := _counterexample(cell, attempts, bounds, budgets, delays):
                 return counterexample
     if not claims:
         raise InputError(f"there is no bound to audit: {'; '.join(reasons)}")
     return None
 
 
-def _listed(name: str, values: Any, low: int) -> list[int]:
+def _sorted_counts(name: str, values: int | Sequence[int], low: int) -> list[int]:
     return sorted(np.ravel(whole_numbers(name, values, low)).tolist())
 
 
-def _cells(forecaster: Any, sweep: Sweep) -> Iterator[Any]:
+def _cells(forecaster: Forecaster, sweep: Sweep) -> Iterator[Forecaster]:
+    """Yield a copy of the forecaster for each combination of its swept values."""
     for cell in np.ndindex(sweep.shape):
         yield with_values(forecaster, {one.path[1:]: one.at(cell) for one in sweep.swept})
 
 
 def _counterexample(
-    forecaster: Any,
-    finds: Iterator[Find],
+    forecaster: Forecaster,
+    attempts: Iterator[Attempt],
     bounds: np.ndarray,
     budgets: list[int],
-    late: dict[str, Any],
+    delays: dict[str, Any],
 ) -> WorstCase | None:
-    """The find that passes its bound by most, if `simulate` agrees that it does."""
-    worst = max(finds, key=lambda find: round(_excess(find.regrets, bounds).max(), 9))
+    """Return the attempt that exceeds its bound by most, if `simulate` agrees that it does."""
+    worst = max(attempts, key=lambda attempt: round(_excess(attempt.regrets, bounds).max(), 9))
     if _excess(worst.regrets, bounds).max() <= 0:
         return None
     origin, losses = worst.table
     options: dict[str, Any] = {"budget": budgets, "checkpoints": "all", "dtype": "float64"}
-    result = simulate(forecaster, LossTable(losses, (0, 1)), **options, **late)
+    result = simulate(forecaster, LossTable(losses, (0, 1)), **options, **delays)
     regrets = result.tracking_regret.isel(seed=0).transpose("t", "budget").values
     excess = _excess(regrets, bounds)
     if excess.max() <= 0:
@@ -126,6 +130,6 @@ def _counterexample(
 
 
 def _excess(regrets: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """[rounds, budgets]: how far regret passes the bound, beyond rounding; −∞ without a bound."""
+    """Return regret minus bound [rounds, budgets], less a rounding margin; −∞ without a bound."""
     slack = _ROUNDING * np.arange(1, len(bounds) + 1)[:, None]
     return np.where(np.isnan(bounds), -np.inf, regrets - bounds - slack)

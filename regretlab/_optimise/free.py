@@ -1,4 +1,4 @@
-"""Which of a forecaster's parameters are tuned, in what coordinates, and from where."""
+"""Chooses a forecaster's free parameters, their unconstrained coordinates and starting points."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -17,19 +17,22 @@ from regretlab._util.errors import InputError
 
 _MOST_LOGIT, _MOST_LOG = 30, 200  # so that a value never rounds to an end of its range
 _NO_LIMIT = 1e100  # a limit this large only guards against overflow
-_REACH = 3.0  # of the starts about a single value, in its coordinate: a factor of 20
+_REACH = 3.0  # starts lie this far from a single value, in its coordinate: a factor of 20
 
 
 class Coordinate(NamedTuple):
-    """The map onto the open interval (low, high) from a real z: a logit, a logarithm or itself."""
+    """A map from a real z onto (low, high), where z is a logit, a logarithm or a multiple."""
 
     low: float
     high: float
-    unit: float = 1.0  # of z, on the whole line
+    unit: float = 1.0  # the value at z = 1, when the interval is the whole line
 
     @classmethod
     def of(cls, spec: FieldSpec, values: np.ndarray) -> "Coordinate":
-        """A parameter that declares no range keeps the sign that all of `values` have."""
+        """Return the coordinate for a field.
+
+        If it declares no range, it keeps the sign that all of `values` share.
+        """
         low = spec.low if spec.low > -_NO_LIMIT else -math.inf
         high = spec.high if spec.high < _NO_LIMIT else math.inf
         if math.isfinite(low) or math.isfinite(high):
@@ -41,35 +44,35 @@ class Coordinate(NamedTuple):
         return cls(-math.inf, math.inf, np.abs(values[np.isfinite(values)]).max(initial=0) or 1.0)
 
     def value(self, z: np.ndarray) -> np.ndarray:
-        if self._ends == 2:
+        if self._finite_ends == 2:
             return self.low + (self.high - self.low) * expit(self.clipped(z))
-        if self._ends == 1:
+        if self._finite_ends == 1:
             return self._end + self._side * np.exp(self.clipped(z))
         return self.unit * z
 
     def slope(self, z: np.ndarray) -> np.ndarray:
-        """The derivative of `value`."""
-        if self._ends == 2:
+        """Return the derivative of `value` at z."""
+        if self._finite_ends == 2:
             return (self.high - self.low) * expit(self.clipped(z)) * expit(-self.clipped(z))
-        if self._ends == 1:
+        if self._finite_ends == 1:
             return self._side * np.exp(self.clipped(z))
         return np.full(np.shape(z), self.unit)
 
     def position(self, value: np.ndarray) -> np.ndarray:
-        """The inverse of `value`; infinite at an end of the range."""
-        if self._ends == 2:
+        """Return the z that maps to `value`, which is infinite at an end of the range."""
+        if self._finite_ends == 2:
             return logit((value - self.low) / (self.high - self.low))
-        if self._ends == 1:
+        if self._finite_ends == 1:
             with np.errstate(divide="ignore"):
                 return np.log(self._side * (value - self._end))
         return value / self.unit
 
     def clipped(self, z: np.ndarray) -> np.ndarray:
-        most = (math.inf, _MOST_LOG, _MOST_LOGIT)[self._ends]
+        most = (math.inf, _MOST_LOG, _MOST_LOGIT)[self._finite_ends]
         return np.clip(z, -most, most)
 
     @property
-    def _ends(self) -> int:
+    def _finite_ends(self) -> int:
         return math.isfinite(self.low) + math.isfinite(self.high)
 
     @property
@@ -86,6 +89,8 @@ class NothingToTune(InputError):
 
 
 class Free(NamedTuple):
+    """A parameter that is being tuned."""
+
     name: str
     slot: Slot
     coordinate: Coordinate
@@ -94,7 +99,7 @@ class Free(NamedTuple):
 
 
 def with_placeholders(forecaster: P) -> P:
-    """A None that theory cannot fill becomes a list of one value, which marks it as free."""
+    """Mark as free each None that theory cannot fill, by making it a list of one value."""
 
     def fill(slot: Slot, value: Any) -> Any:
         if value is not None or slot.spec.static or slot.spec.vector:
@@ -110,18 +115,18 @@ def with_placeholders(forecaster: P) -> P:
 
 
 def free_parameters(sweep: Sweep) -> list[Free]:
-    """Those that were left out for theory to fill, or given a sequence."""
+    """Return the parameters to tune: those left out for theory to fill, or given a sequence."""
     given, panel = sweep.pair.forecaster, sweep.panels[0]
     left_out = _filled_by_theory(given, panel.learner, panel.setting)
     listed = {one.path[1 : -1 if one.multiple else None] for one in sweep.swept}
-    found = [item for item in numbers(panel.learner) if item[0].path in left_out | listed]
-    if not found:
-        raise NothingToTune(_why_nothing(given))
+    tunable = [item for item in numbers(panel.learner) if item[0].path in left_out | listed]
+    if not tunable:
+        raise NothingToTune(_nothing_to_tune_message(given))
     free = []
-    names = parameter_names([slot for slot, _ in found])
-    for name, (slot, values) in zip(names, found, strict=True):
+    names = parameter_names([slot for slot, _ in tunable])
+    for name, (slot, values) in zip(names, tunable, strict=True):
         coordinate = Coordinate.of(slot.spec, values)
-        positions = _off_the_ends(coordinate.position(values), panel.setting.rounds)
+        positions = _finite_positions(coordinate.position(values), panel.setting.rounds)
         low, high = positions.min(), positions.max()
         reach = (high - low) / 2 if slot.path in listed and high > low else _REACH
         free.append(Free(name, slot, coordinate, (low + high) / 2, reach))
@@ -129,7 +134,7 @@ def free_parameters(sweep: Sweep) -> list[Free]:
 
 
 def starting_points(free: Sequence[Free], starts: int) -> np.ndarray:
-    """[parameters, starts]: the centre, then a Kronecker sequence that fills the box evenly."""
+    """Return the starts [parameters, starts]: the centre, then an even Kronecker sequence."""
     ratio = 2.0
     for _ in range(50):  # the root of x^(d+1) = x + 1, which for d = 1 is the golden ratio
         ratio = (1 + ratio) ** (1 / (len(free) + 1))
@@ -139,7 +144,7 @@ def starting_points(free: Sequence[Free], starts: int) -> np.ndarray:
 
 
 def theory_values(learner: Learner, free: Sequence[Free], setting: Setting) -> dict[Path, float]:
-    """What the free parameters would be if they were left out, for those that theory can say."""
+    """Return the value that theory would give each free parameter, for those that it covers."""
     paths = [p.slot.path for p in free if isinstance(p.slot.owner, Learner)]
     try:
         with learner.blaming("for_setting"):
@@ -150,7 +155,7 @@ def theory_values(learner: Learner, free: Sequence[Free], setting: Setting) -> d
 
 
 def numbers(learner: Learner) -> list[tuple[Slot, np.ndarray]]:
-    """The continuous parameters that have a value."""
+    """Return the slot and value of each continuous parameter that has a value."""
     return [
         (slot, np.asarray(value))
         for slot, value in list_values(learner)
@@ -158,8 +163,8 @@ def numbers(learner: Learner) -> list[tuple[Slot, np.ndarray]]:
     ]
 
 
-def with_values(root: Any, values: Mapping[Path, Any]) -> Any:
-    """A copy of nested parameters, with whatever is at each path replaced."""
+def with_values(root: P, values: Mapping[Path, object]) -> P:
+    """Return a copy of nested parameters, with the value at each path replaced."""
     for path, value in values.items():
         root = _with_value(root, path, value)
     return root
@@ -177,26 +182,29 @@ def _with_value(node: Any, path: Path, value: Any) -> Any:
 
 
 def _filled_by_theory(given: Learner, resolved: Learner, setting: Setting) -> set[Path]:
-    """Not every default is a matter of choice: a horizon, for one, is simply that of the run."""
+    """Return the paths of the parameters that were left out and that theory tuned.
+
+    A default that is not a choice is excluded. A horizon, for example, is just that of the run.
+    """
     paths = {slot.path for slot, value in list_values(given) if value is None}
     paths &= {slot.path for slot, _ in numbers(resolved)}
     for slot, _ in list_values(with_values(resolved, dict.fromkeys(paths))):
         if slot.spec.role == "setting":
             paths.discard(slot.path)
         elif slot.path in paths and isinstance(slot.owner, Learner):
-            with suppress(InputError):  # a wrapper may have tuned it for a setting of its own
+            with suppress(InputError):  # a wrapper may have tuned it for another setting
                 if slot.path[-1] not in slot.owner.tuned(setting):
                     paths.remove(slot.path)
     return paths
 
 
-def _off_the_ends(positions: np.ndarray, rounds: int) -> np.ndarray:
-    """A value such as α = 0 has no coordinate. Stand 1/n in for it."""
+def _finite_positions(positions: np.ndarray, rounds: int) -> np.ndarray:
+    """Replace the infinite coordinate of a value such as α = 0 by that of about 1/rounds."""
     far = math.log(rounds + 1)
     return np.nan_to_num(positions, neginf=-far, posinf=far)
 
 
-def _why_nothing(learner: Learner) -> str:
+def _nothing_to_tune_message(learner: Learner) -> str:
     name = type(learner).__name__
     if fixed := parameter_names([slot for slot, _ in numbers(learner)]):
         return (

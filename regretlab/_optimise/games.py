@@ -1,4 +1,4 @@
-"""Games that wrap another: to carry derivatives beside it, or to score only its later rounds."""
+"""Games that wrap another game, to carry its derivatives or to score only its later rounds."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,6 +6,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Jaxpr
 
 from regretlab._maths.value import Array
 from regretlab._protocol.game import Game
@@ -15,14 +17,14 @@ Slopes = dict[int, jax.Array]  # the derivative of some leaves of a carry, by th
 
 
 class Differentiated(Game):
-    """Forward-mode derivatives in the learner's parameters, carried from round to round.
+    """A game that also carries forward-mode derivatives in the learner's parameters.
 
     The engine runs this like any other game, so nothing is stored for a backward pass.
 
     Attributes:
-        game: the game itself.
+        game: the wrapped game.
         parameters: the positions of the parameters among the leaves of its learner.
-        variable: `measure` adds its derivatives, as "slopes" [parameters].
+        variable: the name of the variable whose derivatives `measure` adds, as "slopes".
     """
 
     game: Any
@@ -31,57 +33,60 @@ class Differentiated(Game):
 
     def start(self) -> tuple[Any, Any]:
         memory, carry = self.game.start()
-        moving = self._moving_leaves(memory, carry)
+        dependent = self._dependent_leaves(memory, carry)
 
-        def first(game: Any, _: Any) -> Slopes:
+        def first(game: Game, _: Any) -> Slopes:
             leaves = jax.tree.leaves(game.start()[1])
-            return {i: leaves[i].astype(dtype) for i, dtype in moving.items()}
+            return {i: leaves[i].astype(dtype) for i, dtype in dependent.items()}
 
-        slopes = [self._push(first, position, None, {}) for position in self.parameters]
+        slopes = [self._derivative(first, position, None, {}) for position in self.parameters]
         return memory, (_with_leaves(carry, first(self.game, None)), slopes)
 
     def draw(self, memory: Any, t: jax.Array) -> tuple[Any, Any]:
         return self.game.draw(memory, t)
 
     def play(self, carry: Any, data: Any, t: jax.Array) -> Any:
-        def moved(game: Any, inner: Any) -> Slopes:
+        def moved(game: Game, inner: Any) -> Slopes:
             leaves = jax.tree.leaves(game.play(inner, data, t))
             return {i: leaves[i] for i in carry[1][0]}
 
-        return self.game.play(carry[0], data, t), self._push_all(moved, carry)
+        return self.game.play(carry[0], data, t), self._derivatives(moved, carry)
 
     def measure(self, carry: Any, data: Any, t: jax.Array) -> dict[str, jax.Array]:
-        def score(game: Any, inner: Any) -> jax.Array:
+        def score(game: Game, inner: Any) -> jax.Array:
             return game.measure(inner, data, t)[self.variable].sum()
 
-        slopes = jnp.stack(self._push_all(score, carry))
+        slopes = jnp.stack(self._derivatives(score, carry))
         return self.game.measure(carry[0], data, t) | {"slopes": slopes}
 
-    def _push_all(self, function: Callable[[Any, Any], Any], carry: Any) -> list[Any]:
-        """One pass for each parameter. The compiler shares the work that they have in common."""
+    def _derivatives(self, function: Callable[[Any, Any], Any], carry: Any) -> list[Any]:
+        """Return the derivative of function(game, carry) in each parameter.
+
+        This takes one pass for each, and the compiler shares the work that they have in common.
+        """
         inner, slopes = carry
         pairs = zip(self.parameters, slopes, strict=True)
-        return [self._push(function, position, inner, slope) for position, slope in pairs]
+        return [self._derivative(function, position, inner, slope) for position, slope in pairs]
 
-    def _push(
+    def _derivative(
         self, function: Callable[[Any, Any], Any], position: int, carry: Any, slopes: Slopes
     ) -> Any:
-        """The derivative of function(game, carry) in one parameter, given that of the carry."""
+        """Return the derivative of function(game, carry) in one parameter, given the carry's."""
 
-        def varied(value: jax.Array, moving: Slopes) -> Any:
-            return function(self._game_with({position: value}), _with_leaves(carry, moving))
+        def varied(value: jax.Array, dependent: Slopes) -> Any:
+            return function(self._game_with({position: value}), _with_leaves(carry, dependent))
 
         value, leaves = jax.tree.leaves(self.game.learner)[position], jax.tree.leaves(carry)
         primals = (value, {i: leaves[i] for i in slopes})
         return jax.jvp(varied, primals, (jnp.ones_like(value), slopes))[1]
 
-    def _game_with(self, values: Slopes) -> Any:
+    def _game_with(self, values: Slopes) -> Game:
         return self.game._replace(learner=_with_leaves(self.game.learner, values))
 
-    def _moving_leaves(self, memory: Any, carry: Any) -> dict[int, Any]:
-        """The type of each float in the carry that may depend on the parameters.
+    def _dependent_leaves(self, memory: Any, carry: Any) -> dict[int, np.dtype]:
+        """Return, by position, the dtypes of the carry's floats that may depend on parameters.
 
-        As a rule the oracle does not, and its derivative would cost more than the learner's.
+        The oracle's state usually does not, and its derivative would cost more than the learner's.
         """
 
         def started(values: Slopes) -> Any:
@@ -93,9 +98,9 @@ class Differentiated(Game):
 
         values = {i: jax.tree.leaves(self.game.learner)[i] for i in self.parameters}
         sources = set(range(len(values)))
-        reached = _reached(jax.make_jaxpr(started)(values).jaxpr, sources)
+        reached = _dependent_outputs(jax.make_jaxpr(started)(values).jaxpr, sources)
         one_round = jax.make_jaxpr(played)(values, carry)
-        spread = partial(_reached, one_round.jaxpr)
+        spread = partial(_dependent_outputs, one_round.jaxpr)
         while new := spread(sources | {len(values) + i for i in reached}) - reached:
             reached |= new
         types = {i: one_round.out_avals[i].dtype for i in sorted(reached)}
@@ -103,7 +108,7 @@ class Differentiated(Game):
 
 
 class ScoredFrom(Game):
-    """The learner plays every round, but it and the oracle are scored only from round `first`."""
+    """A game that plays every round, but scores learner and oracle only from round `first`."""
 
     game: Any
     first: Array
@@ -115,12 +120,12 @@ class ScoredFrom(Game):
         return self.game.draw(memory, t)
 
     def play(self, carry: Any, data: Any, t: jax.Array) -> Any:
-        return self.game.play(self._wiped(carry, t), data, t)
+        return self.game.play(self._reset_score(carry, t), data, t)
 
     def measure(self, carry: Any, data: Any, t: jax.Array) -> dict[str, jax.Array]:
-        return self.game.measure(self._wiped(carry, t), data, t)
+        return self.game.measure(self._reset_score(carry, t), data, t)
 
-    def _wiped(self, carry: Any, t: jax.Array) -> Any:
+    def _reset_score(self, carry: Any, t: jax.Array) -> Any:
         wipe = partial(jnp.where, t == self.first)
         return carry._replace(score=jax.tree.map(wipe, self.game.initial_score(), carry.score))
 
@@ -130,11 +135,11 @@ def _with_leaves(tree: Any, replacements: Slopes) -> Any:
     return jax.tree.unflatten(structure, [replacements.get(i, x) for i, x in enumerate(leaves)])
 
 
-def _reached(jaxpr: Any, inputs: set[int]) -> set[int]:
-    """The positions of the outputs that are computed from any of these inputs."""
+def _dependent_outputs(jaxpr: Jaxpr, inputs: set[int]) -> set[int]:
+    """Return the positions of the outputs that are computed from any of these inputs."""
     touched = {id(jaxpr.invars[i]) for i in inputs}
 
-    def is_touched(var: Any) -> bool:
+    def is_touched(var: object) -> bool:
         return id(var) in touched
 
     for eqn in jaxpr.eqns:

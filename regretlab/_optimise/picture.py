@@ -1,4 +1,4 @@
-"""The paths that tuning took, over the objective that it descended."""
+"""Draws the paths that tuning took, over a plot of the objective."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,7 +18,7 @@ from regretlab.plot._legend import add_legend, add_legend_below
 from regretlab.plot._scales import label_short_log
 from regretlab.plot._style import GREY, INK, VERMILION, plain, style
 
-_MARGIN = 0.3  # about the paths, in the coordinates
+_MARGIN = 0.3  # space around the paths, in the unconstrained coordinates
 
 
 @style()
@@ -30,18 +30,21 @@ def draw_paths(
     grid: int,
     ax: Axes | None,
 ) -> Axes:
-    shown, grid = _chosen(problem.free, names), count("grid", grid, 2, 1000)
+    """Draw the paths over a curve (one parameter) or a heat map (two) of the training objective."""
+    shown, grid = _shown_parameters(problem.free, names), count("grid", grid, 2, 1000)
     best = path.objective.argmin(...)
-    found = path.isel(best)
-    walks = {p.name: p.coordinate.position(path[p.name].values) for p in shown}
-    edges = {name: (z.min() - _MARGIN, z.max() + _MARGIN) for name, z in walks.items()}
+    tuned = path.isel(best)
+    positions = {p.name: p.coordinate.position(path[p.name].values) for p in shown}
+    edges = {name: (z.min() - _MARGIN, z.max() + _MARGIN) for name, z in positions.items()}
     grids = {p.name: p.coordinate.value(np.linspace(*edges[p.name], grid)) for p in shown}
-    result = _simulated(problem, [grids.get(p.name, found[p.name].item()) for p in problem.free])
+    result = _simulate_objective(
+        problem, [grids.get(p.name, tuned[p.name].item()) for p in problem.free]
+    )
     dims, variable = parameter_names([p.slot for p in shown]), problem.training.variable
     # The plots would mark theory's values with every parameter left out, even those that are fixed.
     marks = {f"{dim}_tuned": theory.get(p.name) for dim, p in zip(dims, shown, strict=True)}
     result = result.assign_attrs(marks)
-    where = ", ".join(f"{symbol(p.name)} = {value_text(found[p.name].item())}" for p in shown)
+    tuned_text = ", ".join(f"{symbol(p.name)} = {value_text(tuned[p.name].item())}" for p in shown)
     if len(shown) == 1:
         label = type(problem.forecaster).__name__
         ax = plot.sweep({label: result}, dims[0], variable, bound=False, ax=ax)
@@ -53,14 +56,16 @@ def draw_paths(
         ax = plot.heatmap(result, variable, x=dims[0], y=dims[1], ax=ax)
         for mark in [line for line in ax.lines if line.get_gid() == "best"]:
             mark.remove()  # its "held-out" seeds were tuned on
-        x, y = (_in_cells(walks[p.name], edges[p.name], grids[p.name]) for p in shown)
+        x, y = (
+            _to_cell_coordinates(positions[p.name], edges[p.name], grids[p.name]) for p in shown
+        )
         look = {"color": "white"}
-    _draw(ax, x, y, (int(best["start"]), int(best["step"])), where, look)
+    _draw_marks(ax, x, y, (int(best["start"]), int(best["step"])), tuned_text, look)
     (add_legend if len(shown) == 1 else add_legend_below)(ax)
     return ax
 
 
-def _chosen(free: Sequence[Free], names: Sequence[str]) -> list[Free]:
+def _shown_parameters(free: Sequence[Free], names: Sequence[str]) -> list[Free]:
     known = {p.name: p for p in free}
     for name in names:
         if not isinstance(name, str) or name not in known:
@@ -70,7 +75,7 @@ def _chosen(free: Sequence[Free], names: Sequence[str]) -> list[Free]:
     return [known[name] for name in names] or list(free[:2])
 
 
-def _simulated(problem: Problem, values: Sequence[Any]) -> xr.Dataset:
+def _simulate_objective(problem: Problem, values: Sequence[np.ndarray | float]) -> xr.Dataset:
     """Return the training runs at these values, with the objective as the mean over the seeds."""
     training, setting = problem.training, problem.training.panel.setting
     result = simulate(
@@ -88,16 +93,18 @@ def _simulated(problem: Problem, values: Sequence[Any]) -> xr.Dataset:
     return result.assign({training.variable: shares.transpose(*result[training.variable].dims)})
 
 
-def _in_cells(z: np.ndarray, edges: tuple[float, float], values: np.ndarray) -> np.ndarray:
-    """A heat map's data coordinates count cells, from the least value."""
+def _to_cell_coordinates(
+    z: np.ndarray, edges: tuple[float, float], values: np.ndarray
+) -> np.ndarray:
+    """Convert z to a heat map's data coordinates, which count cells from the least value."""
     share = (z - edges[0]) / (edges[1] - edges[0])
     return (len(values) - 1) * (share if values[0] < values[-1] else 1 - share)
 
 
-def _draw(
+def _draw_marks(
     ax: Axes, x: np.ndarray, y: np.ndarray, best: tuple[int, int], where: str, look: dict[str, Any]
 ) -> None:
-    """x and y are [starts, steps]."""
+    """Draw the paths, their starts and the best point. `x` and `y` are [starts, steps]."""
     look = look | {"marker": ".", "markersize": 4, "gid": "path"}
     paths = ax.plot(x.T, y.T, linewidth=0.7, alpha=0.45, zorder=1.8, **look)
     paths[best[0]].set(color=VERMILION, linewidth=1.3, alpha=1, zorder=1.9, label="the best path")

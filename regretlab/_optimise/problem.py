@@ -1,4 +1,4 @@
-"""A tuning problem: `tune`'s arguments checked, and the data split in two."""
+"""Checks `tune`'s arguments, and splits the data into a training part and a held-out part."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ from regretlab._regimes.forecasts import Forecasts
 from regretlab._regimes.loss_table import LossTable
 from regretlab._sweep.arguments import MOST_SEED, checked_seeds, whole_numbers
 from regretlab._sweep.axes import on_grid
-from regretlab._sweep.options import Options
+from regretlab._sweep.options import OptionalCounts, Options
 from regretlab._sweep.sweep import Sweep, plan_sweep
 from regretlab._util.errors import InputError, unknown
 
@@ -53,7 +53,9 @@ class Evaluation(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    forecaster: Any  # as given, with a number for everything but its static parameters
+    """Everything that a descent needs: the free parameters, and the runs to train and score on."""
+
+    forecaster: Learner  # as given, with a number for everything but its static parameters
     regime: Regime
     training_regime: Regime  # without a table's held-out runs
     foreseen: Setting  # of the whole run, as far as the training data tell
@@ -65,10 +67,10 @@ class Problem:
     starts: int
 
     def values(self, points: np.ndarray) -> np.ndarray:
-        """From coordinates to parameters, [parameters, …]."""
+        """Convert coordinates [parameters, …] to the parameters' values."""
         return np.array([p.coordinate.value(z) for p, z in zip(self.free, points, strict=True)])
 
-    def forecaster_at(self, values: Sequence[Any]) -> Any:
+    def forecaster_at(self, values: Sequence[np.ndarray | float]) -> Learner:
         paths = (p.slot.path for p in self.free)
         return with_values(self.forecaster, dict(zip(paths, values, strict=True)))
 
@@ -79,13 +81,13 @@ class Problem:
         with np.errstate(invalid="ignore"):
             value = (weights * scores).sum(axis=1)
             gradient = (weights[..., None] * slopes).sum(axis=1).T * chain
-        sound = np.isfinite(value) & np.isfinite(gradient).all(axis=0)
-        size = np.abs(losses[sound]).max(initial=0)
-        return Evaluation(np.where(sound, value, np.nan), np.where(sound, gradient, 0), size)
+        finite = np.isfinite(value) & np.isfinite(gradient).all(axis=0)
+        size = np.abs(losses[finite]).max(initial=0)
+        return Evaluation(np.where(finite, value, np.nan), np.where(finite, gradient, 0), size)
 
 
 def tail_weights(scores: np.ndarray, tail: float) -> np.ndarray:
-    """Weights along the last axis that average the worst `tail` of the scores; 1 averages all."""
+    """Return weights along the last axis that average the worst `tail` share of the scores."""
     count = tail * scores.shape[-1]
     places = np.argsort(np.argsort(-scores, axis=-1), axis=-1)
     return np.clip(count - places, 0, 1) / count
@@ -103,16 +105,16 @@ def tail_shares(scores: np.ndarray, tail: float) -> np.ndarray:
 
 
 def plan_problem(
-    forecaster: Any,
+    forecaster: Learner,
     regime: Any,
     *,
-    objective: Any = None,
-    tail: Any = None,
-    starts: Any = 4,
-    holdout: Any = None,
+    objective: str | None = None,
+    tail: float | None = None,
+    starts: int = 4,
+    holdout: float | None = None,
     **options: Unpack[Options],
 ) -> Problem:
-    """Takes `tune`'s arguments, and refuses bad ones before anything is compiled."""
+    """Build the problem from `tune`'s arguments, refusing bad ones before anything is compiled."""
     if isinstance(forecaster, Learner) and not isinstance(forecaster, Forecaster | ConvexLearner):
         raise InputError(
             f"{type(forecaster).__name__} picks its actions in a step that cannot be "
@@ -120,16 +122,16 @@ def plan_problem(
         )
     marked = with_placeholders(forecaster) if isinstance(forecaster, Learner) else forecaster
 
-    def plan(learner: Any, horizon: Any, source: Any = regime) -> Sweep:
+    def plan(learner: Learner, horizon: OptionalCounts, source: Regime = regime) -> Sweep:
         final: Options = {"rounds": horizon, "checkpoints": 1, "dtype": "float64"}
         return plan_sweep(learner, source, **options | final)
 
-    whole = _single(plan(marked, options.get("rounds")))
-    horizon, starts = whole.panels[0].setting.rounds, count("starts", starts, 1, _MOST_STARTS)
+    full_sweep = _require_one_panel(plan(marked, options.get("rounds")))
+    horizon, starts = full_sweep.panels[0].setting.rounds, count("starts", starts, 1, _MOST_STARTS)
     training_regime = regime
     if (runs := regime.most_runs()) is not None and runs > 1:
         prefix = horizon
-        seen, unseen = np.split(np.arange(runs), [_kept(runs, holdout, "runs", 1)])
+        seen, unseen = np.split(np.arange(runs), [_training_size(runs, holdout, "runs", 1)])
         training_regime = _first_runs(regime, len(seen))
     elif regime.most_rounds() is None:
         prefix, (seen, unseen) = (
@@ -137,21 +139,21 @@ def plan_problem(
             _split_seeds(options.get("seeds", _SEEDS), holdout, starts),
         )
     else:
-        prefix = _kept(horizon, holdout, "rounds", 2)
+        prefix = _training_size(horizon, holdout, "rounds", 2)
         seen = unseen = np.zeros(1, int)
     is_cut = prefix < horizon or training_regime is not regime
-    early = plan(marked, prefix, training_regime) if is_cut else whole
-    known = {name: getattr(early.panels[0].setting, name) for name in _READ_FROM_DATA}
-    foreseen = replace(whole.panels[0].setting, **known)
-    free = free_parameters(early)
+    training_sweep = plan(marked, prefix, training_regime) if is_cut else full_sweep
+    known = {name: getattr(training_sweep.panels[0].setting, name) for name in _READ_FROM_DATA}
+    foreseen = replace(full_sweep.panels[0].setting, **known)
+    free = free_parameters(training_sweep)
     centres = {p.slot.path: p.coordinate.value(np.array(p.centre)).item() for p in free}
-    pinned = with_values(forecaster, _tuned_multiples(early) | centres)
-    variable = _checked_objective(objective, whole)
-    pinned = with_values(pinned, _defaults_lost(pinned, early))
-    later = plan(pinned, horizon)
-    (held_out,) = later.panels
+    pinned = with_values(forecaster, _tuned_multiples(training_sweep) | centres)
+    variable = _checked_objective(objective, full_sweep)
+    pinned = with_values(pinned, _defaults_lost(pinned, training_sweep))
+    pinned_sweep = plan(pinned, horizon)
+    (held_out,) = pinned_sweep.panels
     if is_cut:  # no default, such as a scale, may follow the held-out data
-        learner = on_grid(later.pair).forecaster.for_setting(foreseen)
+        learner = on_grid(pinned_sweep.pair).forecaster.for_setting(foreseen)
         pinned = with_values(pinned, _changed_numbers(held_out.learner, learner))
         held_out = replace(held_out, learner=learner)
     return Problem(
@@ -168,14 +170,15 @@ def plan_problem(
     )
 
 
-def count(name: str, value: Any, low: int, high: float = 10**9) -> int:
+def count(name: str, value: object, low: int, high: float = 10**9) -> int:
+    """Return `value` as an int, or raise an InputError unless it is one whole number in range."""
     number = whole_numbers(name, value, low, high)
     if number.ndim:
         raise InputError(f"{name} must be one whole number, not a sequence")
     return int(number)
 
 
-def _single(sweep: Sweep) -> Sweep:
+def _require_one_panel(sweep: Sweep) -> Sweep:
     swept = [one.name for one in sweep.swept if one.is_per_panel or one.path[0] != "forecaster"]
     if sweep.sweeps_budget:
         swept.append("budget")
@@ -198,7 +201,10 @@ def _defaults_lost(pinned: Learner, sweep: Sweep) -> dict[Path, float]:
 
 
 def _tuned_multiples(sweep: Sweep) -> dict[Path, float]:
-    """A `Tuned` multiple is the user's choice, so it must not move with the free parameters."""
+    """Return the value of each `Tuned` multiple.
+
+    It is the user's choice, so it must not move with the free parameters.
+    """
     given = list_values(sweep.pair.forecaster)
     paths = {slot.path[:-1] for slot, _ in given if isinstance(slot.owner, Tuned)}
     resolved = numbers(sweep.panels[0].learner)
@@ -206,7 +212,10 @@ def _tuned_multiples(sweep: Sweep) -> dict[Path, float]:
 
 
 def _first_runs(regime: Regime, runs: int) -> Regime:
-    """Return a table without its later runs. Any other regime states its own range."""
+    """Return a table with only its first `runs` runs.
+
+    Any other regime is returned whole, as its loss range does not depend on its data.
+    """
     if not isinstance(regime, LossTable | Forecasts):
         return regime
     tables = {
@@ -224,7 +233,10 @@ def _changed_numbers(before: Learner, after: Learner) -> dict[Path, float]:
     }
 
 
-def _split_seeds(seeds: Any, holdout: Any, starts: int) -> tuple[np.ndarray, np.ndarray]:
+def _split_seeds(
+    seeds: OptionalCounts, holdout: float | None, starts: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the seeds to train on, and the fresh seeds above them that are held out."""
     chosen = checked_seeds(seeds)
     fresh = 4 * len(chosen) if holdout is None else count("holdout (fresh seeds)", holdout, 1)
     needed = _BYTES_PER_RUN * (starts * len(chosen) + 2 * fresh)
@@ -237,22 +249,22 @@ def _split_seeds(seeds: Any, holdout: Any, starts: int) -> tuple[np.ndarray, np.
     return seen, seen.max() + 1 + np.arange(fresh)
 
 
-def _kept(whole: int, holdout: Any, unit: str, least: int) -> int:
-    """How many of a table's first rounds or runs are tuned on."""
+def _training_size(total: int, holdout: float | None, unit: str, least: int) -> int:
+    """Return how many of a table's first rounds or runs are tuned on."""
     if holdout is None:
         holdout = 0.5
     if _is_number(holdout) and 0 < holdout < 1:
-        held = max(1, round(holdout * whole))
+        held = max(1, round(holdout * total))
     else:
         held = count(f"holdout (a share of the table, or its last {unit})", holdout, 1)
-    if whole - held < least:
+    if total - held < least:
         raise InputError(
-            f"holding out {held} of the table's {whole} {unit} leaves fewer than {least} to tune on"
+            f"holding out {held} of the table's {total} {unit} leaves fewer than {least} to tune on"
         )
-    return whole - held
+    return total - held
 
 
-def _checked_objective(objective: Any, sweep: Sweep) -> str:
+def _checked_objective(objective: str | None, sweep: Sweep) -> str:
     regime = type(sweep.pair.regime).__name__
     if "log_likelihood_ratio" in sweep.variables:
         raise InputError(f"tune needs plain runs, but this {regime} is importance-sampled")
@@ -270,7 +282,7 @@ def _checked_objective(objective: Any, sweep: Sweep) -> str:
     return objective
 
 
-def _checked_tail(tail: Any, seeds: int) -> float:
+def _checked_tail(tail: float | None, seeds: int) -> float:
     if tail is None:
         return 1.0
     if not _is_number(tail) or not 0 < tail <= 1:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,20 +12,25 @@ import optax
 from regretlab._optimise.arena import Arena
 from regretlab._util.errors import InputError, warn
 
-_RATES = (0.03, 0.1, 0.3)  # of Adam, dealt out to the starts in turn
+_RATES = (0.03, 0.1, 0.3)  # Adam's step sizes, which the starts take in turn
 _RANDOM_SHARE = 4  # one start in this many is a random table
 _ADAM = optax.scale_by_adam(b1=0.8, b2=0.95)
 _RUN_LENGTHS = 14
 
 
 class Table(NamedTuple):
-    """A row of −h stands for the greedy adversary's answer: loss 1 to the h heaviest experts."""
+    """A loss table, and a description of how it was made.
+
+    A row of −h stands for the greedy adversary's answer: loss 1 to the h heaviest experts.
+    """
 
     origin: str
     losses: np.ndarray  # [rounds, experts]
 
 
-class Find(NamedTuple):
+class Attempt(NamedTuple):
+    """A table that was played, and the forecaster's regret on it."""
+
     table: Table
     regrets: np.ndarray  # [rounds, budgets]
 
@@ -37,18 +42,18 @@ class Search(NamedTuple):
     starts: int
     seed: int
 
-    def finds(self) -> Iterator[Find]:
-        """Every table that is tried, unless its regret is not finite."""
+    def attempts(self) -> Iterator[Attempt]:
+        """Yield every table that is tried, unless its regret is not finite."""
         setting, switches = self.arena.panel.setting, self.arena.panel.budgets[self.goal]
         shape, random = (setting.rounds, setting.experts), self.starts // _RANDOM_SHARE
         hardest: dict[float, Table] = {}  # by regret, so that equivalent tables count once
         broken = 0
-        for find in self._tried(_structured_tables(*shape, switches)):
-            if not np.isfinite(find.regrets).all():
+        for attempt in self._play_tables(_structured_tables(*shape, switches)):
+            if not np.isfinite(attempt.regrets).all():
                 broken += 1
                 continue
-            yield find
-            hardest.setdefault(round(find.regrets[-1, self.goal], 9), find.table)
+            yield attempt
+            hardest.setdefault(round(attempt.regrets[-1, self.goal], 9), attempt.table)
             if len(hardest) > self.starts - random:
                 del hardest[min(hardest)]
         if not hardest:
@@ -57,18 +62,21 @@ class Search(NamedTuple):
             warn(f"{self._name}'s regret is not finite on {broken} of the structured tables")
         starts = [hardest[regret] for regret in sorted(hardest, reverse=True)]
         starts += _random_tables(*shape, self.starts - len(starts), self.seed)
-        yield from (find for find in self._ascent(starts) if np.isfinite(find.regrets).all())
+        yield from (
+            attempt for attempt in self._ascend(starts) if np.isfinite(attempt.regrets).all()
+        )
 
-    def _tried(self, tables: Iterable[Table]) -> Iterator[Find]:
-        """In batches of one size, so that there is one compilation."""
+    def _play_tables(self, tables: Iterable[Table]) -> Iterator[Attempt]:
+        """Play the tables in batches of one size, so that only one compilation is needed."""
         tables = iter(tables)
         while batch := list(itertools.islice(tables, self.starts)):
             plans = np.stack([table.losses for table in batch])
             played = self.arena.play(plans.take(range(self.starts), 0, mode="clip"), self.goal)
             for table, losses, regrets in zip(batch, played.losses, played.regrets, strict=False):
-                yield Find(Table(table.origin, losses), regrets)
+                yield Attempt(Table(table.origin, losses), regrets)
 
-    def _ascent(self, starts: list[Table]) -> Iterator[Find]:
+    def _ascend(self, starts: list[Table]) -> Iterator[Attempt]:
+        """Yield the tables at each step of projected gradient ascent, then the last, rounded."""
         if not self.steps:
             return
         losses, state = np.stack([table.losses for table in starts]), None
@@ -76,20 +84,20 @@ class Search(NamedTuple):
         rates = np.resize(_RATES, len(starts))[:, None, None]
         for step in range(self.steps + 1):
             played = self.arena.play(losses, self.goal)
-            yield from map(Find, map(Table, origins, played.losses), played.regrets)
-            if step == 0 and (reason := self._obstacle(played.gradient)):
+            yield from map(Attempt, map(Table, origins, played.losses), played.regrets)
+            if step == 0 and (reason := self._why_no_ascent(played.gradient)):
                 warn(f"{reason}, so the search tried only its starting tables")
                 return
             if step < self.steps:
                 with jax.enable_x64(True):
                     rate = rates * min(1, 2 * (1 - step / self.steps))
                     state = _ADAM.init(losses) if state is None else state
-                    moved, state = _climbed(losses, played.gradient, state, rate)
+                    moved, state = _ascent_step(losses, played.gradient, state, rate)
                 losses = np.asarray(moved)
         pairs = zip(origins, losses.round(), strict=True)
-        yield from self._tried(Table(f"{origin}, rounded", table) for origin, table in pairs)
+        yield from self._play_tables(Table(f"{origin}, rounded", table) for origin, table in pairs)
 
-    def _obstacle(self, gradient: np.ndarray | None) -> str:
+    def _why_no_ascent(self, gradient: np.ndarray | None) -> str:
         if gradient is None:
             return f"a round of {self._name} cannot be differentiated ({self.arena.obstacle})"
         if not np.isfinite(gradient).all(axis=(1, 2)).any():
@@ -102,15 +110,18 @@ class Search(NamedTuple):
 
 
 @jax.jit
-def _climbed(losses: jax.Array, gradient: jax.Array, state: Any, rates: jax.Array) -> Any:
+def _ascent_step(
+    losses: jax.Array, gradient: jax.Array, state: optax.OptState, rates: jax.Array
+) -> tuple[jax.Array, optax.OptState]:
     direction, state = _ADAM.update(jnp.where(jnp.isfinite(gradient), gradient, 0), state)
     return jnp.clip(losses + rates * jnp.nan_to_num(direction), 0, 1), state
 
 
 def _structured_tables(rounds: int, experts: int, switches: int) -> Iterator[Table]:
-    """An opening that costs the forecaster a little in every round, then runs by one expert.
+    """Yield tables that are known to be hard.
 
-    At the best length of run, seesaw-then-run nearly meets Hedge's bound.
+    Most have an opening that costs the forecaster a little in every round, then runs in which one
+    expert wins. At the best length of run, a seesaw and then a run nearly meets Hedge's bound.
     """
     yield Table("the follow-the-leader trap", _leader_trap(rounds, experts))
     yield Table("a reversal of fortune", _reversal(rounds, experts))
@@ -143,7 +154,7 @@ def _run_lengths(most: int) -> list[int]:
 
 
 def _run_ends(rounds: int, runs: int, length: int) -> set[tuple[int, ...]]:
-    """Evenly spread, and back to back at the end."""
+    """Return two sets of last rounds for the runs: evenly spread, and back to back at the end."""
     spread = tuple(rounds * (j + 1) // runs for j in range(runs))
     return {spread, tuple(rounds - length * j for j in reversed(range(runs)))}
 
@@ -156,12 +167,12 @@ def _with_runs(opening: np.ndarray, ends: tuple[int, ...], length: int) -> np.nd
 
 
 def _leader_trap(rounds: int, experts: int) -> np.ndarray:
-    """The first round puts the experts in order, and then each loses as soon as it leads."""
+    """Return a table whose first round orders the experts, after which the leader always loses."""
     t, expert = np.ogrid[:rounds, :experts]
     return np.where(t == 0, expert / experts, expert == (t - 1) % experts)
 
 
 def _reversal(rounds: int, experts: int) -> np.ndarray:
-    """One expert wins the first third, and another all the rest."""
+    """Return a table on which one expert wins the first third, and another all the rest."""
     t, expert = np.ogrid[:rounds, :experts]
     return 1.0 * (expert != np.where(3 * t < rounds, 0, experts - 1))

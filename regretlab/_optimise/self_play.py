@@ -1,4 +1,4 @@
-"""`self_play`: a sweep like any other, whose learner is a pair and whose regime is a matrix."""
+"""`self_play`, which runs as a sweep whose learner is two players and whose regime is a matrix."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from regretlab._sweep.simulate import simulate
 from regretlab._util.errors import InputError
 from regretlab._util.jax_settings import usual_settings
 
-_MOST_RATE_PRODUCT = 2 / 3  # up to this, each player's steadiness pays for the other's surprises
+_MOST_RATE_PRODUCT = 2 / 3  # the largest β_row·β_column·width² for which the optimistic bound holds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +43,7 @@ class MatrixGame(Regime):
 
 
 class Players(Learner):
-    """Their regret is the sum of the two, which is t times the duality gap."""
+    """Two forecasters as one learner. Its regret is the sum of theirs: t times the duality gap."""
 
     row: Forecaster
     column: Forecaster
@@ -51,12 +51,12 @@ class Players(Learner):
     feedback_kind: ClassVar[str] = "self-play"
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
-        rows, columns = _settings(setting)
+        rows, columns = _player_settings(setting)
         alone = self.row.bound(rows, t) + self.column.bound(columns, t)
         return np.fmin(alone, self._optimistic_bound(rows, columns))
 
     def _optimistic_bound(self, rows: Setting, columns: Setting) -> Numeric:
-        """Two optimistic players have constant regret (Rakhlin and Sridharan, 2013)."""
+        """Return two optimistic players' constant bound (Rakhlin and Sridharan, 2013), or NaN."""
         rates = [
             player.beta
             for player in (self.row, self.column)
@@ -70,7 +70,7 @@ class Players(Learner):
         return np.where(steady, cost + sum(rates) * rows.width**2 / 4, np.nan)
 
     def for_setting(self, setting: Setting) -> Self:
-        rows, columns = _settings(setting)
+        rows, columns = _player_settings(setting)
         return self._replace(
             row=self.row.for_setting(rows), column=self.column.for_setting(columns)
         )
@@ -92,12 +92,12 @@ def self_play(
     Parameters are swept and tuned as in `simulate`.
 
     Args:
-        row: wants the entries small.
-        column: wants them large.
+        row: the forecaster that picks a row, and wants the entry to be small.
+        column: the forecaster that picks a column, and wants the entry to be large.
         matrix: [rows, columns], the row player's loss. A DataFrame names the strategies.
         rounds: the horizon. A sequence retunes for each, and reports final values only.
-        checkpoints: the rounds `t` to report, as in `simulate`.
-        loss_range: the interval that the entries lie in.
+        checkpoints: the rounds `t` to report, as in `simulate`; up to 64 of them by default.
+        loss_range: the interval that the entries lie in; (0, 1) by default.
 
     Returns:
         A Dataset over (parameters…, t). The game's value lies between `lower_value` and
@@ -107,6 +107,12 @@ def self_play(
 
     Raises:
         InputError: a player is not a forecaster, or an entry is outside `loss_range`.
+
+    Example:
+        >>> import regretlab as rl
+        >>> game = rl.self_play(rl.Hedge(), rl.Hedge(), [[1, 0], [0, 0.5]], rounds=1000).isel(t=-1)
+        >>> bool(game.lower_value <= 1 / 3 <= game.upper_value)
+        True
     """
     for name, player in {"row": row, "column": column}.items():
         _check_player(name, player)
@@ -122,11 +128,12 @@ def self_play(
         result.attrs.pop(name, None)
     rows, columns = game.matrix.shape
     return result.assign_coords(
-        row=_names(matrix, "index", rows), column=_names(matrix, "columns", columns)
+        row=_strategy_names(matrix, "index", rows),
+        column=_strategy_names(matrix, "columns", columns),
     )
 
 
-def _settings(setting: Setting) -> tuple[Setting, Setting]:
+def _player_settings(setting: Setting) -> tuple[Setting, Setting]:
     return setting, replace(setting, experts=cast(_GameSetting, setting).columns)
 
 
@@ -140,7 +147,7 @@ def _check_player(name: str, player: object) -> None:
         )
 
 
-def _checked_game(matrix: Any, loss_range: Any) -> MatrixGame:
+def _checked_game(matrix: Any, loss_range: tuple[float, float]) -> MatrixGame:
     if (ends := Setting.checked_range(loss_range)) is None:
         raise InputError("self_play needs a loss_range")
     entries = np.asarray(MatrixGame(matrix, ends).matrix, float)
@@ -155,5 +162,5 @@ def _checked_game(matrix: Any, loss_range: Any) -> MatrixGame:
     return MatrixGame(entries, ends)
 
 
-def _names(matrix: Any, axis: str, count: int) -> np.ndarray:
+def _strategy_names(matrix: ArrayLike, axis: str, count: int) -> np.ndarray:
     return np.asarray(getattr(matrix, axis)) if hasattr(matrix, "columns") else np.arange(count)

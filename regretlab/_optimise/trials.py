@@ -1,4 +1,4 @@
-"""Final scores, and their derivatives, for a few settings of the free parameters at once."""
+"""Computes final scores and their derivatives, for several parameter settings at once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,10 @@ from regretlab._util.errors import InputError
 
 @dataclass(frozen=True)
 class Trials:
-    """Runs of one panel on some seeds. `values` are [parameters, points]; all is in float64."""
+    """The runs of one panel on some seeds, in float64.
+
+    Its methods take `values` [parameters, points].
+    """
 
     panel: Panel  # of a single cell
     free: Sequence[Free]
@@ -29,7 +32,7 @@ class Trials:
     variable: str
 
     def scores(self, values: np.ndarray, first: int) -> np.ndarray:
-        """[points, seeds], over the rounds from `first`."""
+        """Return the final score [points, seeds], counted over the rounds from `first`."""
         last = np.array([self.panel.setting.rounds])
         return self.curves(values, first, last)[self.variable][..., -1, 0]
 
@@ -42,11 +45,12 @@ class Trials:
         return self._run(batch)
 
     def with_slopes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Scores and total losses [points, seeds], and slopes [points, seeds, parameters]."""
-        found = {name: x[:, :, -1] for name, x in self._run(self.differentiated(values)).items()}
-        return found[self.variable][..., 0], found["loss"][..., 0], found["slopes"]
+        """Return scores and losses [points, seeds], and slopes [points, seeds, parameters]."""
+        final = {name: x[:, :, -1] for name, x in self._run(self.differentiated(values)).items()}
+        return final[self.variable][..., 0], final["loss"][..., 0], final["slopes"]
 
     def differentiated(self, values: np.ndarray) -> Batch:
+        """Return a batch that also computes the slopes, or raise an InputError if JAX cannot."""
         batch, positions = self._batch(values)
         batch = replace(batch, game=Differentiated(batch.game, positions, self.variable))
         try:
@@ -61,7 +65,7 @@ class Trials:
         return batch
 
     def _batch(self, values: np.ndarray) -> tuple[Batch, tuple[int, ...]]:
-        """The runs, and where the free parameters are among their learner's leaves."""
+        """Return the runs, and the positions of the free parameters among the learner's leaves."""
         # A fast form shares a snapshot and copies any other array, so only these can be traced.
         columns = [snapshot(row[:, None]) for row in values]
         paths = (p.slot.path for p in self.free)
@@ -77,25 +81,28 @@ class Trials:
     def _run(self, batch: Batch) -> dict[str, np.ndarray]:
         """Return each variable [points, seeds, checkpoints, numbers]."""
         shape = (*batch.grid, len(batch.checkpoints))
-        found = {name: np.empty((*shape, own.size)) for name, own in batch.steps.variables.items()}
+        outputs = {
+            name: np.empty((*shape, variable.size))
+            for name, variable in batch.steps.variables.items()
+        }
 
         def store(box: Box, stops: slice, values: dict[str, np.ndarray]) -> None:
             for name, value in values.items():
-                found[name][*box, stops] = value.reshape(*value.shape[:3], -1)
+                outputs[name][*box, stops] = value.reshape(*value.shape[:3], -1)
 
         run_batch(batch, store)
-        if (found["loss"] == ILLEGAL_MOVE).any():
+        if (outputs["loss"] == ILLEGAL_MOVE).any():
             raise InputError(broken_rule(self.panel.learner, self.panel.regime))
-        return found
+        return outputs
 
 
 def _fastest_form(panel: Panel, columns: Sequence[np.ndarray]) -> FastForm:
-    """A fast form serves only if it takes the parameters as they are.
+    """Return the first safe float64 fast form that takes the parameters unchanged, or the learner.
 
-    Whatever it computed from them on the host would be missing from the derivative.
+    Anything that a form computed from them on the host would be missing from the derivative.
     """
 
-    def ids(tree: Any) -> list[int]:
+    def ids(tree: object) -> list[int]:
         return [id(leaf) for leaf in jax.tree.leaves(tree)]
 
     for form in panel.learner._fast_forms(panel.setting):

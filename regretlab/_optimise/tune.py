@@ -1,8 +1,8 @@
-"""`tune`: the parameters with least regret, by gradient descent through the simulator."""
+"""`tune`, which finds the parameters with least regret by differentiating the simulator."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import optax
@@ -18,12 +18,15 @@ from regretlab._sweep.labels import describe
 from regretlab._util.errors import warn
 from regretlab._util.jax_settings import usual_settings
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 STEPS = 30
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Tuning:
-    """The best parameters found, and how they fare on data that tuning never saw.
+    """The result of `tune`: the best parameters, and their score on held-out data.
 
     Attributes:
         forecaster: the one given, with the tuned values filled in.
@@ -52,7 +55,7 @@ class Tuning:
 
     @property
     def theory_score(self) -> float:
-        """The same for `theory_parameters`."""
+        """The objective on the held-out data at `theory_parameters`."""
         return float(self._shares()[1].mean())
 
     @property
@@ -65,17 +68,17 @@ class Tuning:
 
     @property
     def training_score(self) -> float:
-        """The objective on the data that it was minimised on, which flatters it."""
+        """The objective on the training data, which is optimistic as it was minimised there."""
         return float(self.path.objective.min())
 
-    def plot(self, *names: str, grid: int = 24, ax: Any = None) -> Any:
+    def plot(self, *names: str, grid: int = 24, ax: "Axes | None" = None) -> "Axes":
         """Draw the paths over a heat map of the training objective, and return the Axes.
 
         Args:
             names: the one or two parameters to show; by default the first two. One gives a curve.
                 The others are held at their tuned values.
-            grid: how many values of each to simulate.
-            ax: the Axes to draw on.
+            grid: how many values of each to simulate; 24 by default.
+            ax: the Axes to draw on; a new figure by default.
         """
         from regretlab._optimise.picture import draw_paths  # matplotlib is slow to import
 
@@ -149,38 +152,47 @@ def tune(
     starts: int = 4,
     holdout: float | None = None,
 ) -> Tuning:
-    """Minimise final regret over a forecaster's continuous parameters.
+    """Minimise final regret over a forecaster's continuous parameters, by gradient descent.
 
     A parameter is tuned if it is left out, None, or given a list of values to start among. One that
     is given a number, or a `Tuned` multiple, stays fixed. The search is local, and runs in
-    unconstrained coordinates: log β, logit α.
+    unconstrained coordinates such as log β and logit α.
 
     Args:
-        forecaster: any whose round JAX can differentiate.
-        regime: where the losses come from. A table is split into a prefix and the rest.
+        forecaster: a forecaster or convex learner whose round JAX can differentiate.
+        regime: the source of the losses. A table is split into training and held-out parts.
         rounds: the horizon; by default a table's length.
-        seeds: those to tune on, the same at every step. A table needs none.
-        budget: the tracking comparator's switches; by default the regime's own.
-        delay: the rounds by which feedback is late, as in `simulate`.
-        update_every: the rounds for which the forecaster plays from one state.
+        seeds: the seeds to tune on, or their number; 32 by default. Every step uses the same ones.
+            A table needs none.
+        budget: the tracking comparator's number of switches; by default that of the regime.
+        delay: the number of rounds by which feedback is late, as in `simulate`; 0 by default.
+        update_every: the number of rounds played from one state; 1 by default.
         objective: "regret", "tracking_regret", "pseudo_regret", "loss", or in a convex game
             "dynamic_regret". By default tracking regret if the budget is above 0, and otherwise
             regret; or loss, where the best fixed point is not known.
-        tail: average only this share of the runs, the worst, and not all of them.
-        optimizer: any optax optimiser; by default Adam with a rate that falls to 0.
-        steps: how many steps it takes.
-        starts: how many searches run side by side. The first is at theory's values.
-        holdout: what the result is scored on. For a random regime, how many fresh seeds: by default
-            four times as many as `seeds`. For a table, its last rounds, as a count or a share: by
-            default half. For a table with an axis of runs, its last runs, in the same way.
+        tail: the share of the runs, in (0, 1], to average over, taking the worst; all by default.
+        optimizer: any optax optimiser; by default Adam with a step size that falls to 0.
+        steps: the number of optimiser steps; 30 by default.
+        starts: the number of searches that run in parallel; 4 by default. The first starts at
+            theory's values.
+        holdout: the data that the result is scored on. For a random regime, the number of fresh
+            seeds: by default four times as many as `seeds`. For a table, its last rounds, as a
+            count or a share: by default half. For a table with an axis of runs, its last runs, in
+            the same way.
 
     Returns:
-        The tuned `.forecaster`, the `.path` taken, and the held-out `.score` beside
-        `.theory_score`. `.plot()` draws the path.
+        An object with the tuned `.forecaster` and `.parameters`, the `.path` taken, and the
+        held-out `.score` beside `.theory_score`. Its `.plot()` draws the path.
 
     Raises:
         InputError: an argument is wrong, there is nothing to tune, the objective is flat or not
             finite, or a round cannot be differentiated.
+
+    Example:
+        >>> import regretlab as rl
+        >>> tuning = rl.tune(rl.Hedge(), rl.IID([0.3, 0.7]), rounds=50, steps=3)
+        >>> list(tuning.parameters), tuning.score < tuning.theory_score
+        (['beta'], True)
     """
     steps = count("steps", steps, 1)
     optimizer = checked_optimizer(optimizer, steps)
@@ -202,8 +214,12 @@ def tune(
 
 @usual_settings()
 def solve(
-    problem: Problem, optimizer: Any, steps: int, on_visit: Callable[[int], None] | None = None
+    problem: Problem,
+    optimizer: optax.GradientTransformationExtraArgs,
+    steps: int,
+    on_visit: Callable[[int], None] | None = None,
 ) -> Tuning:
+    """Run the descent, and score its best point and theory's on the held-out data."""
     descent, visits = Descent(problem, optimizer), []
     for visit in descent.visits(steps):
         visits.append(visit)
