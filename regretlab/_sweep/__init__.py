@@ -1,1 +1,1 @@
-"""From the arguments of `simulate` to engine runs, and from those to a labelled result."""
+"""Turns the arguments of `simulate` into engine runs, and those into a labelled result."""

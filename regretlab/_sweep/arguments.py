@@ -1,4 +1,4 @@
-"""Checks of `simulate`'s own arguments."""
+"""Checks `simulate`'s options, such as the seeds, the horizon and the checkpoints."""
 
 import itertools
 import math
@@ -20,7 +20,7 @@ RECORDABLE = (
 )
 MOST_ROUNDS = 10**12
 MOST_SEED = 2**63 - 1
-LOG_SPACED = 64  # checkpoints by default, and those around the switches besides
+LOG_SPACED = 64  # the default number of checkpoints, not counting those around switches
 _PER_SWITCH, _MOST_FOR_SWITCHES = 12, 192
 
 
@@ -28,8 +28,8 @@ def is_sequence(value: object) -> bool:
     return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
 
 
-def whole_numbers(name: str, value: Any, low: float, high: float = MOST_ROUNDS) -> np.ndarray:
-    """An int64 array with the shape of `value`: a number, or a sequence without repeats."""
+def whole_numbers(name: str, value: object, low: float, high: float = MOST_ROUNDS) -> np.ndarray:
+    """Check a whole number, or a sequence of distinct ones, and return it as an int64 array."""
     try:
         array = np.asarray(value)
     except ValueError:
@@ -47,7 +47,7 @@ def whole_numbers(name: str, value: Any, low: float, high: float = MOST_ROUNDS) 
 
 
 def each_value(name: str, array: xr.DataArray, check: Callable[[Any], np.ndarray]) -> xr.DataArray:
-    """Return a DataArray with its values checked as a sequence's are, but for repeats."""
+    """Apply `check` to the distinct values of a DataArray, which may repeat, and return a copy."""
     if not array.size:
         raise InputError(f"{name} has no values to sweep, as its sizes are {dict(array.sizes)}")
     places, distinct = pd.factorize(array.values.ravel(), use_na_sentinel=False)
@@ -56,6 +56,7 @@ def each_value(name: str, array: xr.DataArray, check: Callable[[Any], np.ndarray
 
 
 def one_or_swept(name: str, value: Any, low: int) -> Any:
+    """Check a whole-number option that may be swept. Return an int, an array or a DataArray."""
     if isinstance(value, xr.DataArray) and value.ndim:
         return each_value(name, value, lambda values: whole_numbers(name, values, low))
     numbers = whole_numbers(name, value, low)
@@ -63,7 +64,10 @@ def one_or_swept(name: str, value: Any, low: int) -> Any:
 
 
 def _exact_integers(name: str, value: Any, array: np.ndarray, high: float) -> np.ndarray:
-    """As Python's, since NumPy rounds a list to float64 if no one integer type holds all of it."""
+    """Return the values as Python ints, in an object array.
+
+    NumPy rounds a list to float64 if no single integer type holds all of it.
+    """
     items = (
         np.asarray(value, object).ravel() if array.dtype.kind in "fO" and array.ndim else [value]
     )
@@ -82,8 +86,8 @@ def check_distinct(name: str, values: np.ndarray) -> None:
         raise InputError(f"{name} lists {distinct[counts.argmax()]} more than once")
 
 
-def checked_seeds(seeds: Any) -> Seeds:
-    """A count stays a range, so that a huge one costs nothing until it is run."""
+def checked_seeds(seeds: object) -> Seeds:
+    """Return the seeds. A count becomes a range, so a huge one takes no memory until it is run."""
     if isinstance(seeds, range) and seeds:
         whole_numbers("seeds", sorted({seeds[0], seeds[-1]}), 0, MOST_SEED)
         if abs(seeds[-1] - seeds[0]) == MOST_SEED * abs(seeds.step):  # too long even for `len`
@@ -94,8 +98,8 @@ def checked_seeds(seeds: Any) -> Seeds:
     return range(int(whole_numbers("seeds", seeds, 1)))
 
 
-def checkpoint_count(checkpoints: Any, rounds: int) -> int:
-    """Known before the rounds are listed, which for "all" may not fit in memory."""
+def checkpoint_count(checkpoints: object, rounds: int) -> int:
+    """Count the checkpoints without listing them, as the list for "all" may not fit in memory."""
     if isinstance(checkpoints, str):
         if checkpoints != "all":
             raise InputError(
@@ -107,14 +111,17 @@ def checkpoint_count(checkpoints: Any, rounds: int) -> int:
     return min(rounds, int(whole_numbers("checkpoints", checkpoints, 1)))
 
 
-def checkpoint_rounds(checkpoints: Any, rounds: int) -> np.ndarray:
-    """A count gives that many distinct rounds, as nearly log-spaced as whole numbers can be."""
+def checkpoint_rounds(checkpoints: object, rounds: int) -> np.ndarray:
+    """Return the rounds to report, in rising order.
+
+    A count gives that many distinct rounds, as nearly log-spaced as whole numbers can be.
+    """
     count = checkpoint_count(checkpoints, rounds)
     if is_sequence(checkpoints):
         return np.sort(np.asarray(checkpoints, np.int64))
     if count == 1:
         return np.array([rounds])
-    # Every round up to the first at which geometric steps to the horizon exceed 1.
+    # Take every round until geometric steps to the horizon are at least 1 apart.
     first = np.arange(1, count)
     wide_enough = first * ((rounds / first) ** (1 / (count - first)) - 1) >= 1
     if count == rounds or not wide_enough.any():
@@ -125,7 +132,7 @@ def checkpoint_rounds(checkpoints: Any, rounds: int) -> np.ndarray:
 
 
 def around_switches(settings: Iterable[Setting]) -> np.ndarray:
-    """Return the rounds that show what the known switches do.
+    """Return extra checkpoints that show the effect of the known switches.
 
     These are the rounds on each side of a switch, and some in the segment that follows it, which
     crowd towards its start. The more switches there are, the fewer each gets.
@@ -147,7 +154,7 @@ def around_switches(settings: Iterable[Setting]) -> np.ndarray:
     return np.union1d(starts - 1, starts + offsets.astype(np.int64))
 
 
-def checked_dtype(dtype: Any) -> str | None:
+def checked_dtype(dtype: object) -> str | None:
     if dtype is None:
         return None
     name = str(getattr(dtype, "__name__", dtype))
@@ -157,10 +164,12 @@ def checked_dtype(dtype: Any) -> str | None:
 
 
 def is_per_cell(variable: str) -> bool:
+    """Return whether a variable has one value for a cell, and not one for each seed."""
     return variable in ("bound", "precision") or variable.endswith(("_bound", "_used"))
 
 
 def checked_keep(keep: Any) -> tuple[str, ...] | None:
+    """Return the sorted per-seed variables that `keep` names, or None to keep all."""
     if keep is None:
         return None
     names = list(keep) if is_sequence(keep) or isinstance(keep, set) else [keep]
@@ -172,21 +181,21 @@ def checked_keep(keep: Any) -> tuple[str, ...] | None:
     return tuple(sorted(per_seed))
 
 
-def check_label(label: Any, of: str) -> None:
+def check_label(label: str, of: str) -> None:
     named = isinstance(label, str) and label.isprintable() and label.strip() not in ("", ".", "..")
     if not named or "/" in label:
         raise InputError(f"a {of}'s label must be a name without '/', not {label!r}")
 
 
-def check_kind(name: str, value: Any, kind: type, example: str) -> None:
+def check_kind(name: str, value: object, kind: type, example: str) -> None:
     if isinstance(value, type) and issubclass(value, kind):
         raise InputError(f"{name} is the class {value.__name__}: call it, as in {example}")
     if not isinstance(value, kind):
         raise InputError(f"{name} must be a {name} such as {example}, not {type(value).__name__}")
 
 
-def seeds_for(seeds: Any, regimes: list[Regime]) -> Seeds:
-    """By default one seed, or one for each run of given data."""
+def seeds_for(seeds: object, regimes: list[Regime]) -> Seeds:
+    """Return the checked seeds: by default one, or one for each run of the regimes' data."""
     runs = {count for regime in regimes if (count := regime.most_runs()) is not None}
     if seeds is None and len(runs) > 1:
         raise InputError(f"the regimes hold different numbers of runs, {sorted(runs)}: give seeds")

@@ -4,7 +4,7 @@ A plain sequence has an axis to itself. A DataArray brings its own dimensions, a
 share a dimension move together along it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from regretlab._sweep.values import label_of
 from regretlab._util.errors import InputError
 
 ROUNDS = ("rounds",)  # the path of the horizon
-# A variable that may be recorded, as `point` may, clashes with a dimension only if it is.
+# A recordable name, such as `point`, clashes with a dimension only when it is recorded.
 _REFUSED_NAMES = TAKEN_NAMES - {*RECORDABLE} | {"coordinate", "regime", "tracking_bound"}
 _REFUSED_NAMES |= {"tracking_regret", "pseudo_regret", "excess_risk", "log_likelihood_ratio"}
 
@@ -31,14 +31,14 @@ class Swept(NamedTuple):
     name: str
     path: Path
     axes: tuple[int, ...]  # the positions of its axes among the sweep's, rising
-    values: np.ndarray  # [*its axes, *one value's own]
+    values: np.ndarray  # [*its axes, *the shape of one value]
     static: bool
     vector: bool
     multiple: bool  # whether the values are multiples of the tuned value
 
     @property
     def is_per_panel(self) -> bool:
-        """Whether the hooks on the host are given one of its values at a time."""
+        """Whether each panel has one value of it, so that hooks on the host see one at a time."""
         return self.static or self.vector
 
     def among(self, cells: Cells) -> np.ndarray:
@@ -58,10 +58,12 @@ class Axis(NamedTuple):
     """One dimension of the cells."""
 
     name: str
-    values: np.ndarray  # its own coordinate
+    values: np.ndarray  # the dimension's coordinate
 
 
 class Layout(NamedTuple):
+    """The axes of a sweep's cells, and the parameters that vary along them."""
+
     axes: tuple[Axis, ...]
     swept: tuple[Swept, ...]
     coordinates: dict[str, xr.Variable]  # any others that came with the DataArrays
@@ -86,8 +88,8 @@ def find_layout(root: Parameters, others: dict[str, Any]) -> Layout:
     `others` are arguments, by name, that cannot move together with a parameter.
     """
     given = _swept_parameters(root, others)
-    sizes, coordinates = _agreed(given)
-    names = _names(given, sizes, coordinates)
+    sizes, coordinates = _shared_dimensions(given)
+    names = _swept_names(given, sizes, coordinates)
     indexes: dict[str, np.ndarray] = {}
     for name, one in zip(names, given, strict=True):
         if not one.dims or one.dims == (name,):
@@ -157,20 +159,20 @@ def _swept_parameters(root: Parameters, others: dict[str, Any]) -> list[_Given]:
     # xarray calls every unnamed dimension dim_0, so that name does not tie a vector to a sweep.
     named = {
         str(dim): _Given(slot, array.values).label
-        for slot, array in _arrays(values)
+        for slot, array in _data_arrays(values)
         for dim in array.dims[: _swept_count(slot, array, ())]
         if not str(dim).startswith("dim_")
     }
     fixed = {name: array.dims for name, array in others.items() if isinstance(array, xr.DataArray)}
     given = {slot.path: _Given(slot, x) for slot, x in values if _is_plain_sequence(slot, x)}
-    for slot, array in _arrays(values):
+    for slot, array in _data_arrays(values):
         count = _swept_count(slot, array, named)
         fixed[_Given(slot, array.values).label] = array.dims[count:]
         if count:
             dims = tuple(map(str, array.dims[:count]))
             given[slot.path] = _Given(slot, array.values, dims, _coordinates(array, dims))
-    for label, own in fixed.items():
-        for dim in named.keys() & set(own):
+    for label, value_dims in fixed.items():
+        for dim in named.keys() & set(value_dims):
             raise InputError(
                 f"{named[dim]} is swept along {dim!r}, but {label} cannot move with it, as all "
                 f"of its {dim!r} make up one value. Rename that dimension in one of them, or "
@@ -179,11 +181,11 @@ def _swept_parameters(root: Parameters, others: dict[str, Any]) -> list[_Given]:
     return [given.pop(slot.path) for slot, _ in values if slot.path in given]
 
 
-def _is_plain_sequence(slot: Slot, value: Any) -> bool:
+def _is_plain_sequence(slot: Slot, value: object) -> bool:
     return not slot.spec.vector and is_sequence(value) and not isinstance(value, xr.DataArray)
 
 
-def _arrays(values: list[tuple[Slot, Any]]) -> Iterator[tuple[Slot, xr.DataArray]]:
+def _data_arrays(values: list[tuple[Slot, Any]]) -> Iterator[tuple[Slot, xr.DataArray]]:
     """Yield the values that were given as DataArrays."""
     for slot, value in values:
         if isinstance(value, xr.DataArray):
@@ -192,7 +194,7 @@ def _arrays(values: list[tuple[Slot, Any]]) -> Iterator[tuple[Slot, xr.DataArray
             yield slot, array
 
 
-def _swept_count(slot: Slot, array: xr.DataArray, shared: Any) -> int:
+def _swept_count(slot: Slot, array: xr.DataArray, shared: Collection[str]) -> int:
     """Return how many of an array's first dimensions are swept. The rest make up one value.
 
     For a vector that does not state its `ndim`, they are those that another parameter sweeps.
@@ -201,8 +203,8 @@ def _swept_count(slot: Slot, array: xr.DataArray, shared: Any) -> int:
         return array.ndim
     if isinstance(getattr(slot.owner, slot.path[-1]), Parameters):  # the members of a `Select`
         return 0
-    if (own := 1 if slot.spec.static else slot.spec.ndim) is not None:
-        return max(array.ndim - own, 0)
+    if (value_rank := 1 if slot.spec.static else slot.spec.ndim) is not None:
+        return max(array.ndim - value_rank, 0)
     return next((at for at, dim in enumerate(array.dims) if dim not in shared), array.ndim)
 
 
@@ -220,7 +222,7 @@ def _coordinates(array: xr.DataArray, dims: tuple[str, ...]) -> dict[str, xr.Var
     return coordinates
 
 
-def _agreed(given: list[_Given]) -> tuple[dict[str, int], dict[str, xr.Variable]]:
+def _shared_dimensions(given: list[_Given]) -> tuple[dict[str, int], dict[str, xr.Variable]]:
     """Return the lengths and coordinates of the DataArrays' dimensions, on which all must agree."""
     sizes: dict[str, tuple[int, str]] = {}
     coordinates: dict[str, tuple[xr.Variable, str]] = {}
@@ -262,10 +264,13 @@ def _first_difference(first: xr.Variable, second: xr.Variable) -> str:
     return f", as with {first.values[at]} and {second.values[at]} at position {at}"
 
 
-def _names(
+def _swept_names(
     given: list[_Given], sizes: dict[str, int], coordinates: dict[str, xr.Variable]
 ) -> list[str]:
-    """Return the parameters' names. One takes that of a coordinate only if it has its values."""
+    """Return the swept parameters' names.
+
+    One may share a coordinate's name only if it has the same values.
+    """
 
     def names_beside(taken: set[str]) -> list[str]:
         names = iter(parameter_names([one.slot for one in given if one.slot.path != ROUNDS], taken))

@@ -1,8 +1,7 @@
-"""Each cell's theory curve and parameter values, computed on the host in float64."""
+"""Computes each cell's regret bound and parameter values, on the host in float64."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -17,12 +16,19 @@ UNBOUNDED = "the losses are not known to be bounded"
 
 
 def bound_curve(panel: Panel, switches: int, t: np.ndarray) -> tuple[np.ndarray, str]:
-    """[*cells, t], cut to the trivial bound; and why it is NaN, if it is anywhere."""
+    """Return the learner's bound [*cells, t] against `switches` switches, and why any is NaN.
+
+    The bound is capped at the trivial one.
+    """
     return _curve(panel, panel.against(switches), t)
 
 
 def metric_curve(panel: Panel, metric: Metric, t: np.ndarray) -> tuple[np.ndarray, str]:
-    """The lower of the learner's theorem for this metric, and its bound for such comparators."""
+    """Return the bound [*cells, t] on a metric, and why any of it is NaN.
+
+    This is the smaller of the learner's theorem for the metric, and its regret bound against as
+    many switches as the metric's comparator makes.
+    """
     curve, reason = _curve(panel, panel.setting, t, metric)
     with blame(metric, "comparator_switches"):
         switches = metric.comparator_switches(panel.setting)
@@ -37,7 +43,7 @@ def _curve(
 ) -> tuple[np.ndarray, str]:
     learner, name = panel.learner, panel.name
     hook = "metric_bound" if metric else "bound"
-    curve: Any = np.nan
+    curve: np.ndarray | float = np.nan
     in_range = setting.bounded or learner.feedback_kind == "linear"
     reason = "no theorem covers these parameters" if in_range else UNBOUNDED
     if not setting.convex and learner.feedback_kind == "full":  # one arm's loss is not a mixture's
@@ -66,7 +72,7 @@ def _curve(
 def used_values(
     owner: Parameters, t: np.ndarray, path: tuple[str, ...] = ("forecaster",)
 ) -> Iterator[tuple[Slot, np.ndarray]]:
-    """Each numeric parameter as it was run, [*cells, 1]; or [*cells, t] for a schedule."""
+    """Yield each numeric parameter as it was run: [*cells, 1], or [*cells, t] for a schedule."""
     for name, spec in field_specs(type(owner)).items():
         value, slot = getattr(owner, name), Slot(owner, (*path, name), spec)
         tunable = spec.integer and owner.__dataclass_fields__[name].default is None

@@ -1,6 +1,7 @@
 """Describes a sweep as JSON, so that theory can be worked out later from the result alone."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,16 +20,16 @@ def description(sweep: Sweep) -> str:
     """Return the result's attribute `parameters`, whose format is in docs/storage.md."""
     dimensions = {one.path: one.name for one in sweep.swept}
     pair, settings = sweep.pair, [panel.setting for panel in sweep.panels]
-    rules = [_rule(panel, dimensions) for panel in sweep.panels]
+    rules = [_describe_learner(panel, dimensions) for panel in sweep.panels]
     changes = [_changes_of_best(panel) for panel in sweep.panels]
     on_simplex = pair.forecaster.feedback_kind in ("full", "bandit")
     on_simplex &= getattr(sweep.panels[0].learner, "on_simplex", True)
     described = {
         "forecaster": rules[0] if _all_equal(rules) else {"other": sweep.panels[0].name},
-        "regime": _plain(pair.regime, ("regime",), dimensions),
-        "rounds": _plain(sweep.horizon, ("rounds",), dimensions),
-        "delay": _plain(pair.delay, ("delay",), dimensions),
-        "update_every": _plain(pair.update_every, ("update_every",), dimensions),
+        "regime": _to_json(pair.regime, ("regime",), dimensions),
+        "rounds": _to_json(sweep.horizon, ("rounds",), dimensions),
+        "delay": _to_json(pair.delay, ("delay",), dimensions),
+        "update_every": _to_json(pair.update_every, ("update_every",), dimensions),
         "on_simplex": on_simplex,
         "best_of_all": not any(setting.advice or setting.arms for setting in settings),
         "best_changes": changes[0] if _all_equal(changes) else None,
@@ -40,16 +41,17 @@ def description(sweep: Sweep) -> str:
     return json.dumps(described)
 
 
-def _rule(panel: Panel, dimensions: dict[Path, str]) -> dict[str, Any]:
-    """Describe the learner as it ran. A rate or share that is a number is in its own variable."""
-    rule = _plain(panel.learner, ("forecaster",), dimensions)
+def _describe_learner(panel: Panel, dimensions: dict[Path, str]) -> dict[str, Any]:
+    """Describe the learner as it ran. A numeric rate or share refers to its `_used` variable."""
+    rule = _to_json(panel.learner, ("forecaster",), dimensions)
     for name in rule.keys() & {"beta", "alpha"}:
         if not isinstance(getattr(panel.learner, name), Parameters):
             rule[name] = {"variable": f"{name}_used"}
     return rule
 
 
-def _plain(value: Any, path: Path, dimensions: dict[Path, str]) -> Any:
+def _to_json(value: Any, path: Path, dimensions: dict[Path, str]) -> Any:
+    """Return a parameter's value as JSON data. A swept one refers to its variable."""
     if path in dimensions:
         return {"variable": dimensions[path]}
     if isinstance(value, Loss):
@@ -59,13 +61,13 @@ def _plain(value: Any, path: Path, dimensions: dict[Path, str]) -> Any:
             built_in = base.__name__ in _DESCRIBED and base.__module__.startswith("regretlab.")
             if built_in and value._same_rule_as(base):
                 fields = {
-                    name: _plain(_one_value(value, name), (*path, name), dimensions)
+                    name: _to_json(_one_value(value, name), (*path, name), dimensions)
                     for name in field_specs(base)
                 }
                 return {"class": base.__name__} | fields
         return {"other": type(value).__name__}
     if isinstance(value, tuple):
-        return [_plain(item, (*path, str(at)), dimensions) for at, item in enumerate(value)]
+        return [_to_json(item, (*path, str(at)), dimensions) for at, item in enumerate(value)]
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
@@ -84,5 +86,5 @@ def _changes_of_best(panel: Panel) -> list[int] | None:
     return [] if setting.gaps is not None and setting.arms is None else None
 
 
-def _all_equal(values: list[Any]) -> bool:
+def _all_equal(values: Sequence[object]) -> bool:
     return values.count(values[0]) == len(values)

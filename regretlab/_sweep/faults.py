@@ -27,16 +27,16 @@ def check_faults(
     coordinates: Mapping[Any, Any],
     panel: Panel | None = None,
 ) -> np.ndarray:
-    """Refuse faulty runs, and return for each cell the reason why its bounds are void, or "".
+    """Raise an InputError for faulty runs, and return why each cell's bounds are void, or "".
 
-    NaN is refused because xarray's means would pass over it in silence. The runs are those of the
-    whole sweep, or else some of `panel`'s.
+    NaN is refused because xarray's means would skip it silently. The runs are those of the whole
+    sweep, or else some of `panel`'s.
     """
-    first, loss = partial(_first, coordinates), runs["loss"]
+    locate, loss = partial(_locate_fault, coordinates), runs["loss"]
     cells = {dim: length for dim, length in loss.sizes.items() if dim not in ("seed", "t")}
     void_reasons = xr.Variable((), "")
     if "_loss_span" in runs:
-        void_reasons = _check_losses(sweep, runs["_loss_span"], panel, first)
+        void_reasons = _check_losses(sweep, runs["_loss_span"], panel, locate)
     if not np.min(loss.values) > ILLEGAL_MOVE:
         learner = sweep.pair.forecaster
         players = {"loss": learner}
@@ -44,25 +44,26 @@ def check_faults(
             players = {"row_regret": learner.row, "column_regret": learner.column}
         for total, player in players.items():
             if (wrong := runs[total] == ILLEGAL_MOVE).any():
-                raise InputError(f"{broken_rule(player, sweep.pair.regime)} {first(wrong)}")
+                raise InputError(f"{broken_rule(player, sweep.pair.regime)} {locate(wrong)}")
         names = " or ".join({type(player).__name__: None for player in players.values()})
-        raise InputError(f"{names} gave NaN weights {first(loss.isnull())}")
+        raise InputError(f"{names} gave NaN weights {locate(loss.isnull())}")
     for metric in sweep.pair.metrics:
         if metric._variable() in runs and (missing := runs[metric._variable()].isnull()).any():
             padded = len({each.setting.experts for each in sweep.panels}) > 1
             if "expert" in missing.dims:  # a narrower panel is padded with NaN
                 missing = missing.all("expert") if padded else missing.any("expert")
             if missing.any():
-                raise InputError(f"{type(metric).__name__}.value gave NaN {first(missing)}")
+                raise InputError(f"{type(metric).__name__}.value gave NaN {locate(missing)}")
     if "_unsolved" in runs and (unsolved := runs["_unsolved"] > 0).any():
         warn(
-            f"the search for the best fixed point did not converge {first(unsolved)}. There "
+            f"the search for the best fixed point did not converge {locate(unsolved)}. There "
             "regret is NaN, and regret_gap says how near the search came"
         )
     return void_reasons.set_dims(cells).values
 
 
 def broken_rule(learner: Learner, regime: Regime | None = None) -> str:
+    """Return the message for a learner that made an illegal move."""
     if isinstance(regime, ConvexRegime):
         return f"{type(learner).__name__} played a point that is NaN or outside the domain"
     form = learner._play_method() if isinstance(learner, Bandit | Forecaster) else "weights"
@@ -74,7 +75,7 @@ def broken_rule(learner: Learner, regime: Regime | None = None) -> str:
     weights = f"{method}'s weights" if form == "play" else method
     rule = "be non-negative and sum to 1"
     if getattr(learner, "knows_sleepers", False):
-        simplex = "be non-negative, sum to 1 and " * getattr(learner, "on_simplex", True)
+        simplex = "be non-negative, sum to 1 and " if getattr(learner, "on_simplex", True) else ""
         rule = f"{simplex}be 0 for sleepers, as knows_sleepers says"
     if isinstance(learner, Forecaster) and inner_forecasters(learner):
         rule += (
@@ -85,36 +86,36 @@ def broken_rule(learner: Learner, regime: Regime | None = None) -> str:
 
 
 def _check_losses(
-    sweep: Sweep, span: xr.Variable, panel: Panel | None, first: Callable[[xr.Variable], str]
+    sweep: Sweep, span: xr.Variable, panel: Panel | None, locate: Callable[[xr.Variable], str]
 ) -> xr.Variable:
     """Refuse NaN losses, and return a reason for each cell whose losses left their range."""
     regime = type(sweep.pair.regime).__name__
     if (asleep := span.isnull().sum("_end") == 1).any():
-        raise InputError(f"{regime} gave a round with nobody awake {first(asleep)}")
-    low, high, reasons, words = _watches(sweep, panel)
+        raise InputError(f"{regime} gave a round with nobody awake {locate(asleep)}")
+    low, high, reasons, words = _assumed_ranges(sweep, panel)
     if (missing := span.isnull().any("_end")).any():
-        raise InputError(f"{regime} gave {max(words.values.flat)} {first(missing)}")
+        raise InputError(f"{regime} gave {max(words.values.flat)} {locate(missing)}")
     slack = _RANGE_SLACK * (high - low)
     outside = (span < low - slack) | (span > high + slack)
     void = outside.any([dim for dim in ("seed", "t", "_end") if dim in span.dims])
     return reasons.where(void, "")
 
 
-def _watches(sweep: Sweep, panel: Panel | None) -> list[xr.Variable]:
-    """Return each field of a panel's `AssumedRange`, or of that of each cell's own panel."""
-    watches = [own.watch for own in ([panel] if panel else sweep.panels)]
-    if len(set(watches)) == 1:
-        return [xr.Variable((), np.array(field)) for field in watches[0]]
+def _assumed_ranges(sweep: Sweep, panel: Panel | None) -> list[xr.Variable]:
+    """Return the fields of the `AssumedRange` of `panel`, or else of each cell's panel."""
+    ranges = [each.watch for each in ([panel] if panel else sweep.panels)]
+    if len(set(ranges)) == 1:
+        return [xr.Variable((), np.array(field)) for field in ranges[0]]
     number = np.zeros(sweep.shape, int)
-    for index, own in enumerate(sweep.panels):
-        number[np.ix_(*own.cells)] = index
+    for index, each in enumerate(sweep.panels):
+        number[np.ix_(*each.cells)] = index
     return [
-        xr.Variable(sweep.dims, np.array(field)[number]) for field in zip(*watches, strict=True)
+        xr.Variable(sweep.dims, np.array(field)[number]) for field in zip(*ranges, strict=True)
     ]
 
 
-def _first(coordinates: Mapping[Any, Any], wrong: xr.Variable) -> str:
-    """Says how many runs are wrong, and where the first is."""
+def _locate_fault(coordinates: Mapping[Any, Any], wrong: xr.Variable) -> str:
+    """Return words that say how many runs are wrong, and where the first one is."""
     runs = wrong.any("t") if "t" in wrong.dims else wrong
     indices = np.unravel_index(wrong.values.argmax(), wrong.shape)
     place = {

@@ -5,7 +5,6 @@ So a cell has the same key in any sweep that holds it, whatever the other cells 
 
 import hashlib
 import math
-from typing import Any
 
 import jax
 import numpy as np
@@ -31,11 +30,11 @@ def cell_keys(
     frame, rank = cells_of(frame, stack.cells), len(stack.cells)
     contents = {name: [*frame[name].sizes.items()][rank:] for name in per_seed(frame)}
     bounds = bounded(frame) if summary else {}  # a summary counts the runs above each bound
-    shared: list[Any] = [SOURCE_DIGEST, sweep.checkpoints_of(stack.first), stack.first.watch]
+    shared: list[object] = [SOURCE_DIGEST, sweep.checkpoints_of(stack.first), stack.first.watch]
     shared += [contents, summary, bounds, untraced and (untraced, stack.cells)]
     keys = np.zeros(stack.shape, _KEY)
     for batch in stack.batches:
-        # A leaf is [*own, *cells, 1], and a bound is [*cells, *own].
+        # A leaf is [*entries, *cells, 1], and a bound is [*cells, *entries].
         values = [
             np.moveaxis(leaf[..., 0], range(-rank, 0), range(rank))
             for leaf in jax.tree.leaves(batch.game)
@@ -49,18 +48,18 @@ def cell_keys(
 
 
 def _short_bytes(values: np.ndarray, rank: int) -> np.ndarray:
-    """Return, for values [*cells, *own], the bytes of each cell's, or a digest if they are many."""
-    own = math.prod(values.shape[rank:])
-    rows = np.ascontiguousarray(values).reshape(*values.shape[:rank], own).view(np.uint8)
-    return rows if own <= 1 else _digests(rows)[..., None].view(np.uint8)
+    """Return each cell's bytes from values [*cells, *entries], or a digest if it has several."""
+    entries = math.prod(values.shape[rank:])
+    rows = np.ascontiguousarray(values).reshape(*values.shape[:rank], entries).view(np.uint8)
+    return rows if entries <= 1 else _digests(rows)[..., None].view(np.uint8)
 
 
 def _digests(rows: np.ndarray, prefix: str = "") -> np.ndarray:
     """Return a SHA-256 digest, cut to 96 bits, of the bytes along the last axis."""
     start, flat = hashlib.sha256(prefix.encode()), rows.reshape(-1, rows.shape[-1])
 
-    def one(row: np.ndarray) -> bytes:
+    def hash_row(row: np.ndarray) -> bytes:
         (state := start.copy()).update(row.data)
         return state.digest()
 
-    return np.fromiter(map(one, np.ascontiguousarray(flat)), _KEY).reshape(rows.shape[:-1])
+    return np.fromiter(map(hash_row, np.ascontiguousarray(flat)), _KEY).reshape(rows.shape[:-1])

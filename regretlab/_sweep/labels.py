@@ -23,27 +23,33 @@ _LONGEST_LISTED = 8
 
 
 def labelled(sweep: Sweep, seeds: np.ndarray, arrays: Arrays) -> xr.Dataset:
+    """Return the engine's arrays as a Dataset, with the sweep's bounds and attributes."""
     variables = run_variables(sweep, arrays)
     for metric in sweep.pair.metrics:
         if metric._variable() in variables:
             variables[metric._variable()].attrs["metric"] = describe(metric)
-    curves, reasons = _curves(sweep)
-    variables |= {name: _arranged(sweep, own) for name, own in (curves | _used(sweep)).items()}
+    curves, reasons = _bound_variables(sweep)
+    variables |= {
+        name: _arrange_dims(sweep, curve)
+        for name, curve in (curves | _used_variables(sweep)).items()
+    }
     variables["precision"] = _precision(sweep)
     return xr.Dataset(variables, _coordinates(sweep, seeds), _attributes(sweep) | reasons)
 
 
 def run_variables(sweep: Sweep, arrays: Arrays) -> dict[str, xr.Variable]:
-    """Give the engine's arrays, [*cells, seeds, checkpoints, *own], the result's dimensions."""
+    """Give the engine's arrays, [*cells, seeds, checkpoints, *entries], their dimension names."""
     shared = (*sweep.dims, "seed", "t")
     return {
-        name: _arranged(sweep, xr.Variable((*shared, *own), arrays[name], {"long_name": text}))
-        for name, (own, text) in sweep.labels.items()
+        name: _arrange_dims(
+            sweep, xr.Variable((*shared, *entry_dims), arrays[name], {"long_name": text})
+        )
+        for name, (entry_dims, text) in sweep.labels.items()
         if name in arrays
     }
 
 
-def _arranged(sweep: Sweep, variable: xr.Variable) -> xr.Variable:
+def _arrange_dims(sweep: Sweep, variable: xr.Variable) -> xr.Variable:
     """Drop `t` if only final values are kept, and `budget` unless it is swept."""
     if sweep.checkpoints is None and "t" in variable.dims:
         variable = variable.isel(t=0)
@@ -62,8 +68,8 @@ def _precision(sweep: Sweep) -> xr.Variable:
     return xr.Variable(sweep.dims, bits, {"long_name": "bits of the learner's floats"})
 
 
-def describe(value: Any) -> str:
-    """A short `repr`, without defaults or long arrays."""
+def describe(value: object) -> str:
+    """Return a short `repr` that leaves out defaults and abbreviates long arrays."""
     if isinstance(value, Parameters):
         given = {name: getattr(value, name) for name in field_specs(type(value))}
         shown = [
@@ -78,7 +84,9 @@ def describe(value: Any) -> str:
         value = np.asarray(value).tolist()
     if isinstance(value, list | tuple):
         shown = [describe(item) for item in value[:_LONGEST_LISTED]]
-        return f"[{', '.join(shown + ['…'] * (len(value) > _LONGEST_LISTED))}]"
+        if len(value) > _LONGEST_LISTED:
+            shown.append("…")
+        return f"[{', '.join(shown)}]"
     if isinstance(value, dict):
         return f"{{{', '.join(f'{name!r}: {describe(item)}' for name, item in value.items())}}}"
     if isinstance(value, float):
@@ -110,7 +118,7 @@ def _cell_coordinates(sweep: Sweep) -> dict[str, xr.Variable]:
     coordinates = {}
     for position, axis in enumerate(sweep.axes):
         along = [one for one in sweep.swept if position in one.axes]
-        notes = _whose(sweep, along)
+        notes = _owner_attributes(sweep, along)
         if [one.name for one in along] != [axis.name]:
             notes["parameters"] = " ".join(one.name for one in along if not one.vector)
             if np.array_equal(axis.values, np.arange(len(axis.values))):
@@ -118,18 +126,18 @@ def _cell_coordinates(sweep: Sweep) -> dict[str, xr.Variable]:
         coordinates[axis.name] = xr.Variable(axis.name, _storable(axis.values), notes)
     for one in sweep.swept:
         units = {"units": "× tuned"} if one.multiple else {}
-        own = [f"{one.name}_entry"] * (one.values.ndim - len(one.axes))
+        entry_dims = [f"{one.name}_entry"] * (one.values.ndim - len(one.axes))
         if one.name in coordinates:
             coordinates[one.name].attrs = units | coordinates[one.name].attrs
-        elif len(own) == one.vector:  # a swept table would double the size of the result
-            dims = [*(sweep.dims[axis] for axis in one.axes), *own]
-            notes = units | _whose(sweep, [one])
+        elif len(entry_dims) == one.vector:  # a swept table would double the size of the result
+            dims = [*(sweep.dims[axis] for axis in one.axes), *entry_dims]
+            notes = units | _owner_attributes(sweep, [one])
             coordinates[one.name] = xr.Variable(dims, _storable(one.values), notes)
     return coordinates | sweep.layout.coordinates
 
 
-def _whose(sweep: Sweep, swept: Sequence[Swept]) -> dict[str, str]:
-    """Return the attributes that say if parameters are not the rule's choice, or are a metric's."""
+def _owner_attributes(sweep: Sweep, swept: Sequence[Swept]) -> dict[str, str]:
+    """Return attributes that mark parameters as not the learner's, or as those of a metric."""
     owners = {one.path[:2] if one.path[0] == "metrics" else one.path[:1] for one in swept}
     notes = {} if owners == {("forecaster",)} else {"of": "regime"}
     if len(owners) == 1 and (owner := owners.pop())[0] == "metrics":
@@ -178,7 +186,7 @@ def _attributes(sweep: Sweep) -> dict[str, Any]:
 
 
 def _tuned_point(panel: Panel) -> dict[str, float]:
-    """Where theory would have put each parameter, for plots to mark."""
+    """Return the value that theory would give each parameter, for plots to mark."""
     learner = panel.learner
     fields = learner.__dataclass_fields__
     tunable = [
@@ -187,23 +195,28 @@ def _tuned_point(panel: Panel) -> dict[str, float]:
     blank = learner._replace(**{name: None for name in tunable if fields[name].default is None})
     try:
         tuned = blank._tuned_values(panel.setting)
-    except InputError:  # the user gave numbers, so a setting that cannot be tuned for is no fault
+    except InputError:  # with numbers given, the setting need not allow tuning
         return {}
     return {f"{name}_tuned": np.ravel(v)[0].item() for name, v in tuned.items() if np.size(v) == 1}
 
 
-def _curves(sweep: Sweep) -> tuple[dict[str, xr.Variable], dict[str, str]]:
+def _bound_variables(sweep: Sweep) -> tuple[dict[str, xr.Variable], dict[str, str]]:
+    """Return the bounds as variables, and attributes that say why any of them is NaN."""
     cells = sweep.dims
     parts: dict[str, list[np.ndarray]] = {"bound": [], "tracking_bound": []}
     reasons: dict[str, dict[str, None]] = {name: {} for name in parts}
     for panel in sweep.panels:
-        found = {k: bound_curve(panel, k, sweep.checkpoints_of(panel)) for k in {0, *panel.budgets}}
-        parts["bound"].append(found[0][0])
-        parts["tracking_bound"].append(np.stack([found[k][0] for k in panel.budgets], axis=-1))
+        by_budget = {
+            k: bound_curve(panel, k, sweep.checkpoints_of(panel)) for k in {0, *panel.budgets}
+        }
+        parts["bound"].append(by_budget[0][0])
+        parts["tracking_bound"].append(np.stack([by_budget[k][0] for k in panel.budgets], axis=-1))
         for name, budgets in {"bound": (0,), "tracking_bound": panel.budgets}.items():
-            reasons[name].update({found[k][1]: None for k in budgets if found[k][1]})
+            reasons[name].update({by_budget[k][1]: None for k in budgets if by_budget[k][1]})
     curves = {
-        name: xr.Variable(dims, _joined(sweep, parts[name]), {"long_name": name.replace("_", " ")})
+        name: xr.Variable(
+            dims, _join_panels(sweep, parts[name]), {"long_name": name.replace("_", " ")}
+        )
         for name, dims in {
             "bound": (*cells, "t"),
             "tracking_bound": (*cells, "t", "budget"),
@@ -215,14 +228,14 @@ def _curves(sweep: Sweep) -> tuple[dict[str, xr.Variable], dict[str, str]]:
             reasons["tracking_bound"] = {f"this learner's bound is for {bounded}": None}
     for index, metric in enumerate(sweep.pair.metrics):
         if not sweep.variables[name := metric._variable()].ndim:
-            own = [
+            by_panel = [
                 metric_curve(p, p.record.metrics[index], sweep.checkpoints_of(p))
                 for p in sweep.panels
             ]
-            values = _joined(sweep, [curve for curve, _ in own])
+            values = _join_panels(sweep, [curve for curve, _ in by_panel])
             label = {"long_name": f"{name} bound".replace("_", " ")}
             curves[f"{name}_bound"] = xr.Variable((*cells, "t"), values, label)
-            reasons[f"{name}_bound"] = {why: None for _, why in own if why}
+            reasons[f"{name}_bound"] = {why: None for _, why in by_panel if why}
     notes = {f"{name}_reason": "; ".join(why) for name, why in reasons.items() if why}
     for name, curve in curves.items():
         if reasons[name]:
@@ -230,15 +243,17 @@ def _curves(sweep: Sweep) -> tuple[dict[str, xr.Variable], dict[str, str]]:
     return curves, notes
 
 
-def _used(sweep: Sweep) -> dict[str, xr.Variable]:
-    """Each is over just the dimensions that it can vary along."""
-    found = [list(used_values(p.learner, sweep.checkpoints_of(p))) for p in sweep.panels]
-    slots = list({slot.path: slot for own in found for slot, _ in own}.values())
-    by_panel = [{slot.path: value for slot, value in own} for own in found]
+def _used_variables(sweep: Sweep) -> dict[str, xr.Variable]:
+    """Return each parameter's value as it was run, over only the dimensions it varies along."""
+    panel_values = [list(used_values(p.learner, sweep.checkpoints_of(p))) for p in sweep.panels]
+    slots = list({slot.path: slot for pairs in panel_values for slot, _ in pairs}.values())
+    by_panel = [{slot.path: value for slot, value in pairs} for pairs in panel_values]
     rank, used = len(sweep.axes) + 1, {}
     for name, slot in zip(parameter_names(slots), slots, strict=True):
-        parts = [np.array(own.get(slot.path, np.nan), float, ndmin=rank) for own in by_panel]
-        values = _joined(sweep, parts)
+        parts = [
+            np.array(by_path.get(slot.path, np.nan), float, ndmin=rank) for by_path in by_panel
+        ]
+        values = _join_panels(sweep, parts)
         variable = xr.Variable([*sweep.dims, "t"], values)
         given = [one for one in sweep.swept if slot.path == one.path[: len(slot.path)]]
         given += [one for one in sweep.swept if one.path == ROUNDS]
@@ -246,7 +261,7 @@ def _used(sweep: Sweep) -> dict[str, xr.Variable]:
             dim
             for position, dim in enumerate(sweep.dims)
             if not any(position in one.axes for one in given)
-            and (values.shape[position] == 1 or _is_flat(values, position))
+            and (values.shape[position] == 1 or _is_constant(values, position))
         ]
         if not isinstance(getattr(slot.owner, slot.path[-1]), Decay):
             unused.append("t")
@@ -255,18 +270,18 @@ def _used(sweep: Sweep) -> dict[str, xr.Variable]:
 
 
 def _budget_used(sweep: Sweep) -> xr.Variable:
-    """A regime's own budget differs between panels if its switches are swept."""
+    """Return the budget as a coordinate. It varies if the regime's switches are swept."""
     parts = [np.full((1,) * len(sweep.axes), panel.budgets[0]) for panel in sweep.panels]
-    values, dims = _joined(sweep, parts), sweep.dims
-    same = [dim for axis, dim in enumerate(dims) if _is_flat(values, axis)]
+    values, dims = _join_panels(sweep, parts), sweep.dims
+    same = [dim for axis, dim in enumerate(dims) if _is_constant(values, axis)]
     return xr.Variable(dims, values).isel(dict.fromkeys(same, 0))
 
 
-def _is_flat(values: np.ndarray, axis: int) -> bool:
+def _is_constant(values: np.ndarray, axis: int) -> bool:
     return bool(np.all(values == values.take([0], axis)))
 
 
-def _joined(sweep: Sweep, parts: Sequence[np.ndarray]) -> np.ndarray:
+def _join_panels(sweep: Sweep, parts: Sequence[np.ndarray]) -> np.ndarray:
     """Return one array [*cells, …] from one for each panel, in which an axis may have length 1.
 
     An axis keeps that length if no panel divides it and no part varies along it.

@@ -9,8 +9,8 @@ from regretlab._protocol.rates import Decay, Tuned
 from regretlab._sweep.arguments import RECORDABLE
 from regretlab._util.errors import InputError
 
-# The names of results' own dimensions and variables, and of the tables' and plots' columns and
-# keywords. A parameter so named gets its owner's name in front.
+# Names that results, tables and plots already use for dimensions, variables, columns or keywords. A
+# parameter with such a name gets its owner's name in front.
 TAKEN_NAMES = (
     {"t", "seed", "rounds", "budget", "expert", "loss", "regret", "bound", "precision", *RECORDABLE}
     | {"mean", "low", "high", "stderr", "seeds", "runs", "bin", "slope", "constant", "first"}
@@ -19,7 +19,7 @@ TAKEN_NAMES = (
 
 
 def parameter_names(slots: Sequence[Slot], taken: Collection[str] = ()) -> list[str]:
-    """Return each parameter's own name, with its owner's in front if two would clash."""
+    """Return each parameter's field name, with its owner's in front if two would clash."""
     paths = list(map(_naming_path, slots))
     depths = [2 if isinstance(slot.owner, Decay) else 1 for slot in slots]
     while True:

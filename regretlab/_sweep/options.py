@@ -21,6 +21,8 @@ OptionalCounts: TypeAlias = "int | Sequence[int] | np.ndarray | None"
 
 
 class Flag(NamedTuple):
+    """A command-line flag of `regretlab run`."""
+
     name: str
     metavar: str
     help: str
@@ -28,7 +30,9 @@ class Flag(NamedTuple):
 
 @dataclass(frozen=True)
 class Option:
-    default: Any
+    """The default of an option, its help text, and where else it can be given."""
+
+    default: object
     help: str
     in_config: bool = True
     takes_grid: bool = False  # whether a config may give it as a grid, such as {range = [1, 9]}
@@ -58,7 +62,7 @@ class Options(TypedDict, total=False):
         OptionalCounts,
         Option(
             None,
-            "how many switches the tracking comparator may make; by default the regime's own. "
+            "how many switches the tracking comparator may make; by default the regime's. "
             "A sequence gives the dimension `budget`, and defaults are tuned for the largest.",
             takes_grid=True,
         ),
@@ -85,7 +89,8 @@ class Options(TypedDict, total=False):
         Counts,
         Option(
             0,
-            "d, the rounds by which feedback is late. A sequence gives a dimension.",
+            "the number d of rounds by which feedback is late; 0 by default. A sequence gives a "
+            "dimension.",
             takes_grid=True,
         ),
     ]
@@ -93,8 +98,9 @@ class Options(TypedDict, total=False):
         Counts,
         Option(
             1,
-            "b, the rounds for which the learner plays from one state; it sweeps too. The play "
-            "of round t knows rounds 1 to b·⌊(t − 1)/b⌋ − d. Defaults are tuned for both.",
+            "the number b of rounds that the learner plays from one state; 1 by default. A "
+            "sequence gives a dimension. The play of round t knows rounds 1 to "
+            "b·⌊(t − 1)/b⌋ − d. Parameters that are left out are tuned for both b and d.",
             takes_grid=True,
         ),
     ]
@@ -102,8 +108,8 @@ class Options(TypedDict, total=False):
         str | None,
         Option(
             None,
-            "the learner's arithmetic; by default the fastest that is accurate in each cell. "
-            "The caller's JAX settings are never changed.",
+            '"float32" or "float64", for the learner\'s arithmetic; by default the fastest that is '
+            "accurate in each cell. The caller's JAX settings are never changed.",
         ),
     ]
     out: Annotated[
@@ -123,8 +129,8 @@ class Options(TypedDict, total=False):
         bool,
         Option(
             False,
-            "keep statistics over the seeds (`regret_mean`, `regret_histogram`, …) in place of "
-            "each run, in memory that does not grow with their number.",
+            "if True, keep statistics over the seeds (`regret_mean`, `regret_histogram`, …) in "
+            "place of each run, in memory that does not grow with their number.",
         ),
     ]
     client: Annotated[
@@ -150,8 +156,8 @@ class Options(TypedDict, total=False):
         Option(
             "auto",
             '"native" for a kernel compiled for this processor, which fails if it cannot be; '
-            '"xla" for JAX\'s own compiler; "auto" for the faster. The attribute `backend` of '
-            "the result says which ran.",
+            '"xla" for JAX\'s own compiler; "auto", the default, for the faster. The attribute '
+            "`backend` of the result says which ran.",
             flag=Flag(
                 "--backend", "auto|native|xla", "Use this back end, whatever the config says."
             ),
@@ -161,7 +167,7 @@ class Options(TypedDict, total=False):
         bool | None,
         Option(
             None,
-            "whether a call that lasts more than two seconds says how far it has come; by "
+            "whether a call that lasts more than two seconds shows its progress; by "
             "default only in a terminal or notebook. With True, a log gets a line now and then.",
             in_config=False,
         ),
@@ -180,7 +186,9 @@ def with_defaults(given: Mapping[str, Any]) -> Options:
             nearest = get_close_matches(name, OPTIONS, n=1)
             hint = f". Did you mean {nearest[0]!r}?" if nearest else ""
             raise TypeError(f"simulate() got an unexpected keyword argument {name!r}{hint}")
-    return cast(Options, {name: given.get(name, own.default) for name, own in OPTIONS.items()})
+    return cast(
+        Options, {name: given.get(name, option.default) for name, option in OPTIONS.items()}
+    )
 
 
 def declare_keywords(function: Any, keywords: Mapping[str, tuple[Any, Any]]) -> None:

@@ -19,7 +19,10 @@ from regretlab._util.errors import InputError
 
 @dataclass(frozen=True)
 class Panel:
-    """Numeric parameters are float64 arrays [*axes, 1], over the panel's own cells."""
+    """The cells of a sweep that share one `Setting`.
+
+    The numeric parameters of its learner and regime are float64 arrays [*axes, 1] over those cells.
+    """
 
     cells: Cells  # its indices along each axis of the sweep
     name: str  # of the learner as it was given
@@ -35,12 +38,12 @@ class Panel:
         return tuple(map(len, self.cells))
 
     def forms(self, dtype: str | None) -> Iterator[tuple[Cells, FastForm]]:
-        """Boxes that cover the cells, each with the fastest form that is safe throughout it."""
+        """Yield boxes that cover the cells, each with the fastest form that is safe in it."""
         left: list[Cells] = [tuple(np.arange(length) for length in self.shape)]
         allowed = {dtype} if dtype else self._usable_dtypes()
         for form in self.learner._fast_forms(self.setting):
             if form.dtype in allowed:
-                safe, boxes, left = self._safe(form), left, []
+                safe, boxes, left = self._safe_cells(form), left, []
                 for cells in boxes:
                     rest = [cells]
                     if (mask := safe[np.ix_(*cells)]).any():
@@ -58,7 +61,7 @@ class Panel:
         # The loss of a prediction is a difference of numbers that may be large.
         return {"mixed", "float64"} if self.setting.advice else {"float32", "mixed", "float64"}
 
-    def _safe(self, form: FastForm) -> np.ndarray:
+    def _safe_cells(self, form: FastForm) -> np.ndarray:
         try:
             return np.broadcast_to(np.asarray(form.safe, bool), (*self.shape, 1))[..., 0]
         except ValueError:
@@ -70,6 +73,7 @@ class Panel:
     def batch(
         self, cells: Cells, form: FastForm, seeds: np.ndarray, checkpoints: np.ndarray
     ) -> Batch:
+        """Return the game of `form` on a box of the panel's cells, as the engine takes it."""
         rank = len(self.shape) + 1
         game = game_for(self.learner, self.regime).of(
             self.setting,
@@ -103,4 +107,5 @@ class Panel:
         return game_for(self.learner, self.regime).watch(self.learner, self.setting)
 
     def against(self, switches: int) -> Setting:
+        """Return the panel's setting for a comparator with this many switches."""
         return replace(self.setting, switches=switches)

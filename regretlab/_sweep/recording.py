@@ -28,8 +28,8 @@ class Record(NamedTuple):
 
 
 def checked_record(record: Any, keep: Collection[str] = ()) -> Record:
-    """A variable that is to be kept is recorded too, as long as its name says enough."""
-    items = [_item(item) for item in (record if is_sequence(record) else [record])]
+    """Sort the items of `record` by kind. A recordable variable in `keep` is recorded too."""
+    items = [_checked_item(item) for item in (record if is_sequence(record) else [record])]
     metrics = [item for item in items if isinstance(item, Metric)]
     variables = [metric._variable() for metric in metrics]
     for metric in metrics:
@@ -47,11 +47,11 @@ def observable_names(batch: Batch) -> list[str]:
     """Return the names of the quantities that the `observe` of a batch's learner gives."""
     names: list[str] = []
 
-    def look(game: Any) -> None:
+    def collect(game: Any) -> None:
         names.extend(game.observable(game.start()[1].state))
 
     with jax.enable_x64(True):
-        jax.eval_shape(look, jax.tree.unflatten(*kind_of(batch.game, len(batch.grid))))
+        jax.eval_shape(collect, jax.tree.unflatten(*kind_of(batch.game, len(batch.grid))))
     return names
 
 
@@ -63,7 +63,7 @@ def check_observed(asked: Collection[str], observable: Collection[str]) -> None:
 
 
 def check_names(record: Record, variables: Collection[str], dimensions: Collection[str]) -> None:
-    """`variables` are all that the game could give of its own."""
+    """Refuse recorded names that clash with a dimension, or with the game's `variables`."""
     metrics = [metric._variable() for metric in record.metrics]
     for name in record.observed:
         is_taken = name in {*TAKEN_NAMES, *variables, *metrics, "coordinate"} or is_per_cell(name)
@@ -90,7 +90,7 @@ def check_names(record: Record, variables: Collection[str], dimensions: Collecti
             )
 
 
-def _item(item: Any) -> str | Metric:
+def _checked_item(item: object) -> str | Metric:
     if isinstance(item, type) and issubclass(item, Metric):
         raise InputError(f"record has the class {item.__name__}: call it, as in {item.__name__}()")
     if isinstance(item, Metric):

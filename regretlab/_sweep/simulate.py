@@ -1,13 +1,14 @@
-"""`simulate`, the way in."""
+"""`simulate`, the main entry point, and its path for results that stay in memory."""
 
 import math
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, Unpack, get_type_hints, overload
+from typing import Unpack, get_type_hints, overload
 
+import jax
 import numpy as np
 import xarray as xr
 
@@ -27,7 +28,8 @@ from regretlab._util.jax_settings import planning_device, usual_settings
 from regretlab._util.progress import Progress, progress_bar
 from regretlab._util.trees import as_returned
 
-_SEEDS_WORTH_A_ROW = 128  # from here on, tiles are copied faster into arrays with the seeds last
+# With this many seeds or more, tiles are copied faster into arrays that have the seeds last.
+_FEWEST_FOR_SEEDS_LAST = 128
 
 
 @overload
@@ -47,23 +49,36 @@ def simulate(
     regime: Regime | Mapping[str, Regime],
     **options: Unpack[Options],
 ) -> xr.Dataset | xr.DataTree:
-    """Run a forecaster on a regime, for every cell of their parameters and every seed.
+    """Run a forecaster on a regime, for every combination of their parameters and every seed.
 
     A scalar parameter that is given a sequence becomes a dimension of its name. One that is given
-    an `xarray.DataArray` brings that array's dimensions, and parameters that share a dimension
-    move together. A forecaster's parameter that is left out is tuned by theory.
+    an `xarray.DataArray` brings that array's dimensions, and parameters that share a dimension move
+    together. A forecaster's parameter that is left out is tuned by theory. Each combination of
+    parameter values is called a cell.
 
     Args:
-        forecaster: one, or {label: forecaster} to run several on the same data.
-        regime: where the losses come from; or {label: regime} to run every forecaster on each.
+        forecaster: a learner such as `Hedge()`, or {label: learner} to run several on the same
+            data.
+        regime: the source of the losses, such as `IID([0.3, 0.5])`, or {label: regime} to run every
+            forecaster on each.
         **options: keywords such as `rounds` and `seeds`, which `help(simulate)` lists.
 
     Returns:
-        An `xarray.Dataset` over (parameters…, seed, t), or a `DataTree` of them by label:
-        `result[forecaster]`, `result[regime]` or `result[regime][forecaster]`.
+        An `xarray.Dataset`. Its `regret`, `tracking_regret` and `loss` are totals up to round `t`,
+        over (parameters…, seed, t), and its `bound` is the learner's guarantee. If labels were
+        given, a `DataTree` of such Datasets: `result[forecaster]`, `result[regime]` or
+        `result[regime][forecaster]`.
 
     Raises:
-        InputError: an argument is wrong, the result cannot fit, or a run gave NaN.
+        InputError: an argument is wrong, the result cannot fit in memory, or a run gave NaN.
+
+    Example:
+        >>> import regretlab as rl
+        >>> result = rl.simulate(rl.Hedge(beta=[0.1, 1]), rl.IID([0.3, 0.5]), rounds=100, seeds=64)
+        >>> dict(result.regret.sizes)
+        {'beta': 2, 'seed': 64, 't': 64}
+        >>> bool((result.regret <= result.bound).all())
+        True
     """
     options = with_defaults(options)
     out, client, device = options["out"], options["client"], options["device"]
@@ -71,9 +86,10 @@ def simulate(
         raise InputError(f"progress must be True, False or None, not {progress!r:.80}")
     with usual_settings(planning_device(device, client)):
         study = plan_study(forecaster, regime, **options)
-        with progress_bar(f"{study.runs:,} run{'s' * (study.runs != 1)}", shown=progress) as bar:
+        plural = "" if study.runs == 1 else "s"
+        with progress_bar(f"{study.runs:,} run{plural}", shown=progress) as bar:
             if out is None and client is None and not study.summary:
-                results = _in_memory(study, device, bar)
+                results = _run_in_memory(study, device, bar)
             else:
                 from regretlab._sweep.storing import results_of  # which is slow to import
 
@@ -83,13 +99,15 @@ def simulate(
     return as_returned(results, study.single)
 
 
-def _list_options(function: Any) -> None:
+def _list_options(function: Callable[..., object]) -> None:
     """Put each option in place of `**options`, in the signature and in the docstring."""
     hints = get_type_hints(Options, localns={"np": np, "Metric": Metric})
-    declare_keywords(function, {name: (hints[name], own.default) for name, own in OPTIONS.items()})
+    declare_keywords(
+        function, {name: (hints[name], option.default) for name, option in OPTIONS.items()}
+    )
     entries = (
-        textwrap.fill(f"{name}: {own.help}", 92, subsequent_indent="    ")
-        for name, own in OPTIONS.items()
+        textwrap.fill(f"{name}: {option.help}", 92, subsequent_indent="    ")
+        for name, option in OPTIONS.items()
     )
     function.__doc__ = re.sub(
         r"( *)\*\*options: .*",
@@ -101,13 +119,15 @@ def _list_options(function: Any) -> None:
 _list_options(simulate)
 
 
-def _in_memory(study: Study, device: str | None, bar: Progress) -> dict[str, xr.Dataset]:
+def _run_in_memory(study: Study, device: str | None, bar: Progress) -> dict[str, xr.Dataset]:
     devices = devices_of(device)
-    per_seed = sum(math.prod(s.shape) * s.run_bytes(study.held(s)) for s in study.sweeps.values())
+    per_seed = sum(
+        math.prod(s.shape) * s.run_bytes(study.measured(s)) for s in study.sweeps.values()
+    )
     remedy = "use fewer seeds, checkpoints or variables, or else summary=True or out="
     memory.require(per_seed * len(study.seeds), "the result", remedy)
     batches = [
-        replace(batch, measured=frozenset(study.held(sweep)))
+        replace(batch, measured=frozenset(study.measured(sweep)))
         for sweep in study.sweeps.values()
         for batch in chain(*sweep.batches)
     ]
@@ -116,14 +136,16 @@ def _in_memory(study: Study, device: str | None, bar: Progress) -> dict[str, xr.
     )
     if len(batches) > 1:  # one can then be compiled while another is written or played
         compile_ahead(batches, len(study.seeds), devices)
-    return {label: _result(study, sweep, devices, bar) for label, sweep in study.sweeps.items()}
+    return {label: _run_sweep(study, sweep, devices, bar) for label, sweep in study.sweeps.items()}
 
 
-def _result(study: Study, sweep: Sweep, devices: Sequence[Any], bar: Progress) -> xr.Dataset:
+def _run_sweep(
+    study: Study, sweep: Sweep, devices: Sequence[jax.Device], bar: Progress
+) -> xr.Dataset:
     """Play a whole sweep in one piece. It is labelled, checked and finished as a stored one is."""
     seeds = seed_array(study.seeds)
-    grid, seeds_last = (*sweep.shape, len(seeds)), len(seeds) >= _SEEDS_WORTH_A_ROW
-    arrays = blank_arrays(study.held(sweep), grid, sweep.checkpoint_count, seeds_last)
+    grid, seeds_last = (*sweep.shape, len(seeds)), len(seeds) >= _FEWEST_FOR_SEEDS_LAST
+    arrays = blank_arrays(study.measured(sweep), grid, sweep.checkpoint_count, seeds_last)
     batches = [
         replace(batch, cells=stack.cells_of(batch))
         for stack in sweep.stacks

@@ -1,4 +1,4 @@
-"""`sobol`: points that fill a box of parameters evenly."""
+"""`sobol`, which gives points that fill a box of parameters evenly."""
 
 import math
 from collections.abc import Sequence
@@ -16,12 +16,12 @@ MOST_POINTS = 10**7
 def sobol(count: int, seed: int = 0, **ranges: Sequence[float]) -> xr.Dataset:
     """Return points that fill a box of parameters more evenly than random ones would.
 
-    They are the first of SciPy's scrambled Sobol sequence, so a larger `count` keeps the earlier
+    They start SciPy's scrambled Sobol sequence, so a larger `count` keeps the earlier
     points, and a stored study computes only the new ones. A power of two is the most even.
 
     Args:
-        count: how many points.
-        seed: of the scrambling.
+        count: the number of points.
+        seed: the seed of the scrambling; 0 by default.
         **ranges: (low, high) for each parameter. The values are spread in the logarithm if both
             ends are positive, and evenly if not.
 
@@ -44,8 +44,8 @@ def sobol(count: int, seed: int = 0, **ranges: Sequence[float]) -> xr.Dataset:
     count, seed = _one_number("count", count, 1, MOST_POINTS), _one_number("seed", seed, 0)
     if not ranges or "point" in ranges:
         raise InputError("sobol needs a range for each parameter, as in sobol(64, beta=(0.1, 10))")
-    ends = {name: _ends(name, given) for name, given in ranges.items()}
-    # With `seed=`, every release of SciPy scrambles alike. It warns of any but a power of two.
+    ends = {name: _checked_range(name, given) for name, given in ranges.items()}
+    # With `seed=`, every SciPy release scrambles alike. SciPy warns unless the count is 2^k.
     shares = qmc.Sobol(len(ends), seed=seed).random_base2((count - 1).bit_length())[:count]
     variables = {}
     for (name, (low, high)), share in zip(ends.items(), shares.T.copy(), strict=True):
@@ -63,7 +63,7 @@ def _one_number(name: str, value: object, low: int, high: int = MOST_SEED) -> in
     return int(number)
 
 
-def _ends(name: str, given: Sequence[float]) -> tuple[float, float]:
+def _checked_range(name: str, given: Sequence[float]) -> tuple[float, float]:
     ends = np.asarray(given, object)
     if ends.shape == (2,) and all(isinstance(end, Real) for end in ends):
         low, high = map(float, ends)

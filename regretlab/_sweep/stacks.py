@@ -5,9 +5,9 @@ a panel. Played one by one, they would fill no core.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -21,7 +21,7 @@ from regretlab._sweep.panel import Panel
 class Stack(NamedTuple):
     """A box of the sweep's cells, with the batches that cover it."""
 
-    first: Panel  # its horizon, and the range that it assumes of the losses, are those of them all
+    first: Panel  # all panels share its horizon and its assumed range of losses
     cells: Cells
     batches: list[Batch]  # the cells of each are counted within the stack
 
@@ -43,28 +43,28 @@ def stacked(layout: Layout, singles: Sequence[Stack]) -> list[Stack]:
     static_group = np.zeros(len(layout.axes[axis].values), int)
     for number, indices in enumerate(groups_along(layout, axis, vectors=False)):
         static_group[indices] = number
-    groups: dict[Any, list[Stack]] = defaultdict(list)
+    groups: dict[Hashable, list[Stack]] = defaultdict(list)
     for single in singles:
         shared = single.first.setting.rounds, single.first.setting.experts, single.first.watch
         group = static_group[single.cells[axis][0]]
-        groups[group, shared, _beside(single.cells, axis)].append(single)
-    return [_joined(group, axis) for group in groups.values()]
+        groups[group, shared, _other_axes_key(single.cells, axis)].append(single)
+    return [_join_stacks(group, axis) for group in groups.values()]
 
 
-def _joined(singles: list[Stack], axis: int) -> Stack:
-    alike: dict[Any, dict[int, Batch]] = defaultdict(dict)
+def _join_stacks(singles: list[Stack], axis: int) -> Stack:
+    alike: dict[Hashable, dict[int, Batch]] = defaultdict(dict)
     for position, single in enumerate(singles):
         for batch in single.batches:
-            alike[kind_of(batch.game, len(batch.grid)), _beside(batch.cells, axis)][position] = (
-                batch
-            )
+            alike[kind_of(batch.game, len(batch.grid)), _other_axes_key(batch.cells, axis)][
+                position
+            ] = batch
     indices = np.concatenate([single.cells[axis] for single in singles])
-    batches = [_side_by_side(batches, axis) for batches in alike.values()]
-    return Stack(singles[0].first, _with_side(singles[0].cells, axis, indices), batches)
+    batches = [_join_batches(batches, axis) for batches in alike.values()]
+    return Stack(singles[0].first, _with_indices(singles[0].cells, axis, indices), batches)
 
 
-def _side_by_side(batches: dict[int, Batch], axis: int) -> Batch:
-    """Return one batch in place of several that have one cell each along an axis, by position."""
+def _join_batches(batches: dict[int, Batch], axis: int) -> Batch:
+    """Join batches that each have one cell along `axis`. They are keyed by position along it."""
     first = next(iter(batches.values()))
 
     def joined(*leaves: np.ndarray) -> np.ndarray:
@@ -76,14 +76,14 @@ def _side_by_side(batches: dict[int, Batch], axis: int) -> Batch:
         return np.concatenate([np.broadcast_to(leaf, shape) for leaf in leaves], along)
 
     game = jax.tree.map(joined, *(batch.game for batch in batches.values()))
-    cells = _with_side(first.cells, axis, np.array([*batches]))
+    cells = _with_indices(first.cells, axis, np.array([*batches]))
     return replace(first, game=game, cells=cells, grid=(*map(len, cells), first.grid[-1]))
 
 
-def _beside(cells: Cells, axis: int) -> tuple[bytes, ...]:
+def _other_axes_key(cells: Cells, axis: int) -> tuple[bytes, ...]:
     """Return a key for a box's indices along every other axis."""
     return tuple(side.tobytes() for other, side in enumerate(cells) if other != axis)
 
 
-def _with_side(cells: Cells, axis: int, indices: np.ndarray) -> Cells:
+def _with_indices(cells: Cells, axis: int, indices: np.ndarray) -> Cells:
     return (*cells[:axis], indices, *cells[axis + 1 :])

@@ -32,7 +32,7 @@ _LOADED_SHARE = 0.25  # of the machine's memory
 def run_study(
     study: Study, out: str | PathLike[str], *, config_text: str = "", **options: Any
 ) -> xr.DataTree | None:
-    """Takes the options of `run_plan`, and returns what that does."""
+    """Run a study into the folder `out`. The options and the result are those of `run_plan`."""
     return run_plan(make_plan(study, config_text), out, **options)
 
 
@@ -45,7 +45,10 @@ def estimate(
 def results_of(
     study: Study, out: str | PathLike[str] | None, **options: Any
 ) -> dict[str, xr.Dataset]:
-    """For `simulate`: in memory, unless they are stored and large."""
+    """Run a study through the store, and return its results by label.
+
+    They are loaded into memory, unless they are stored in `out` and large.
+    """
     tree: Any
     if out is None:
         tree = run_unstored(make_plan(study, reused=False), **options)
@@ -57,7 +60,7 @@ def results_of(
 
 @usual_settings()
 def make_plan(study: Study, config: str = "", reused: bool = True) -> Plan:
-    """`reused` says whether the chunks will outlive the call."""
+    """Return the store's plan for a study. `reused` says whether its chunks outlive the call."""
     frames = {label: _frame(study, sweep) for label, sweep in study.sweeps.items()}
     panels: dict[str, list[StoredPanel]] = {label: [] for label in frames}
     programs = {}
@@ -69,7 +72,8 @@ def make_plan(study: Study, config: str = "", reused: bool = True) -> Plan:
                     "results cannot be stored for reuse: write it with JAX alone"
                 )
             stack = sweep.stacks[index]
-            cells = cell_keys(sweep, stack, frames[label], study.summary, label * (code is None))
+            untraced = label if code is None else ""
+            cells = cell_keys(sweep, stack, frames[label], study.summary, untraced)
             rounds = int(sweep.checkpoints_of(stack.first)[-1])
             panels[label].append(StoredPanel(digest(cells), stack.cells, stack.shape, rounds))
             programs[label, index] = _program(study, sweep, index, rounds, cells)
@@ -80,14 +84,14 @@ def make_plan(study: Study, config: str = "", reused: bool = True) -> Plan:
 
 
 def _program(study: Study, sweep: Sweep, index: int, rounds: int, keys: np.ndarray) -> Program:
-    held, needs = study.held(sweep), sweep.surveys[index]
+    measured, needs = study.measured(sweep), sweep.surveys[index]
     per_round = max(needs.longest_axis, needs.state_bytes / 32) + 4
     return Program(
         batches=sweep.batches[index],
         cell_keys=keys,
         needs=needs,
-        variables=held,
-        run_bytes=sweep.run_bytes(held),
+        variables=measured,
+        run_bytes=sweep.run_bytes(measured),
         run_cost=rounds * per_round + sweep.run_bytes(sweep.variables),
         bins=bin_count(math.prod(sweep.shape)),
         check=partial(_checked_runs, sweep, sweep.stacks[index].first),
@@ -123,6 +127,6 @@ def _middle_seed(seeds: Seeds) -> int:
     return int(np.sort(seeds)[len(seeds) // 2])
 
 
-def _contents(frame: xr.Dataset) -> list[Any]:
+def _contents(frame: xr.Dataset) -> list[object]:
     variables = {name: (v.dims, v.values, v.attrs) for name, v in frame.variables.items()}
     return [variables, frame.attrs]

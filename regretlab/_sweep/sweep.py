@@ -1,4 +1,4 @@
-"""From a caller's arguments to sweeps that are checked and planned, but not yet run."""
+"""Checks a caller's arguments, and plans the sweeps that they ask for without running them."""
 
 import itertools
 import math
@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 import jax
 import numpy as np
@@ -40,12 +40,16 @@ from regretlab._sweep.values import checked
 from regretlab._util.errors import InputError, unknown, warn
 from regretlab._util.jax_settings import caller_disabled_jit, usual_settings
 
+_T = TypeVar("_T")
+
 MOST_CELLS = 10**8
 MOST_PANELS = 10**5
-_DENSE_SWITCHES = 10  # a switch in this many rounds is rarely what a user means to tune for
+_DENSE_SWITCHES = 10  # users rarely mean to tune for a switch in every this many rounds
 
 
 class Pair(Parameters):
+    """A forecaster and a regime, with the options that can be swept as their parameters can."""
+
     forecaster: Any
     regime: Any
     delay: int = 0
@@ -61,7 +65,7 @@ class Sweep:
     pair: Pair
     layout: Layout
     horizon: int | None  # None if `rounds` is swept
-    budget: np.ndarray | None  # a number or a sequence; None for the regime's own
+    budget: np.ndarray | None  # a number or a sequence; None for the regime's default
     given_checkpoints: np.ndarray | None  # None if `rounds` is swept, for final values only
     shows_switches: bool  # whether the rounds around known switches are checkpoints too
     record: tuple[str, ...]
@@ -118,7 +122,7 @@ class Sweep:
 
     @cached_property
     def stacks(self) -> list[Stack]:
-        """The panels as the engine takes them, on a stand-in for the seeds."""
+        """The panels as the engine takes them, with a placeholder for the seeds."""
         singles = [Stack(panel, panel.cells, list(self._batches(panel))) for panel in self.panels]
         return stacked(self.layout, singles)
 
@@ -128,15 +132,18 @@ class Sweep:
 
     @cached_property
     def surveys(self) -> list[Survey]:
-        """One for each stack. Tracing all its batches finds the errors in users' methods."""
+        """The sizes that tracing finds for each stack.
+
+        Tracing also exposes errors in users' methods.
+        """
         traced = [[batch.steps for batch in panel] for panel in self.batches]
         return [first.survey for first, *_ in traced]
 
     @cached_property
     def variables(self) -> dict[str, jax.ShapeDtypeStruct]:
-        """What one run gives at one checkpoint, at its largest over the panels."""
-        found = [item for needs in self.surveys for item in needs.variables.items()]
-        return dict(sorted(found, key=lambda item: item[1].size))
+        """Each variable's shape in one run at one checkpoint, at its largest over the panels."""
+        shapes = [item for needs in self.surveys for item in needs.variables.items()]
+        return dict(sorted(shapes, key=lambda item: item[1].size))
 
     @property
     def labels(self) -> Labels:
@@ -158,7 +165,7 @@ class Sweep:
         return 1 if self.checkpoints is None else len(self.checkpoints)
 
     def run_bytes(self, names: Iterable[str]) -> int:
-        """The memory that these variables of one run take."""
+        """Return the memory that these variables of one run take."""
         return 8 * self.checkpoint_count * sum(self.variables[name].size for name in names)
 
     def _panel(self, cells: Cells) -> Panel:
@@ -168,12 +175,14 @@ class Sweep:
         budgets = tuple(np.ravel(setting.switches if self.budget is None else self.budget).tolist())
         oracle_bytes = 8 * setting.experts * (min(max(budgets), rounds - 1) + 1)
         memory.require(8 * oracle_bytes, "one run", "use fewer experts or a smaller budget")
-        own, setting = setting.switches, replace(setting, switches=max(budgets))
+        regime_switches, setting = setting.switches, replace(setting, switches=max(budgets))
         setting = replace(setting, delay=pair.delay, update_every=pair.update_every)
         with pair.forecaster.blaming("for_setting"):
             learner = pair.forecaster.for_setting(replace(setting, gaps=None))
-        retuned = setting.switches > max(own, rounds / _DENSE_SWITCHES) and _differ(
-            learner, pair.forecaster, replace(setting, switches=own, gaps=None)
+        retuned = setting.switches > max(
+            regime_switches, rounds / _DENSE_SWITCHES
+        ) and _tuned_differently(
+            learner, pair.forecaster, replace(setting, switches=regime_switches, gaps=None)
         )
         name = type(pair.forecaster).__name__
         record = Record(self.record, tuple(metric._for_setting(setting) for metric in pair.metrics))
@@ -207,18 +216,27 @@ class Study:
         return len(self.seeds) * sum(math.prod(sweep.shape) for sweep in self.sweeps.values())
 
     def kept(self, sweep: Sweep) -> list[str]:
+        """Return the names of the variables that the result keeps."""
         public = [name for name in sweep.variables if not name.startswith("_")]
         return [name for name in public if self.keep is None or name in (*self.keep, LOG_RATIO)]
 
-    def held(self, sweep: Sweep) -> dict[str, jax.ShapeDtypeStruct]:
-        """The kept variables, and those in which faults show."""
+    def measured(self, sweep: Sweep) -> dict[str, jax.ShapeDtypeStruct]:
+        """Return the variables to measure: those kept, and those needed to detect faults."""
         kept = {*self.kept(sweep), "loss"}
-        return {k: own for k, own in sweep.variables.items() if k in kept or k.startswith("_")}
+        return {
+            name: shape
+            for name, shape in sweep.variables.items()
+            if name in kept or name.startswith("_")
+        }
 
 
 @usual_settings()
-def plan_study(forecasters: Any, regimes: Any, **options: Unpack[Options]) -> Study:
-    """Takes `simulate`'s arguments. Every forecaster is checked before any is run."""
+def plan_study(
+    forecasters: Learner | Mapping[str, Learner],
+    regimes: Regime | Mapping[str, Regime],
+    **options: Unpack[Options],
+) -> Study:
+    """Plan a study from `simulate`'s arguments. Every forecaster is checked before any is run."""
     options = with_defaults(options)
     if not isinstance(summary := options["summary"], bool):
         raise InputError(f"summary must be true or false, not {summary!r:.80}")
@@ -226,7 +244,7 @@ def plan_study(forecasters: Any, regimes: Any, **options: Unpack[Options]) -> St
     recorded = checked_record(options["record"], keep or ())
     options["record"] = (*recorded.names, *recorded.metrics, *recorded.observed)
 
-    def plan(forecaster: Any, regime: Any) -> Sweep:
+    def plan(forecaster: Learner, regime: Regime) -> Sweep:
         sweep = plan_sweep(forecaster, regime, **options)
         _check_kept(sweep, keep)
         _warn_if_retuned(sweep)
@@ -250,8 +268,8 @@ def plan_study(forecasters: Any, regimes: Any, **options: Unpack[Options]) -> St
     return Study(sweeps, chosen, keep, summary, single=not isinstance(forecasters, Mapping))
 
 
-def _by_label(given: Any, kind: str) -> list[tuple[str, Any]]:
-    """One that was given alone has the label ""."""
+def _by_label(given: _T | Mapping[str, _T], kind: str) -> list[tuple[str, _T]]:
+    """Return (label, object) pairs. An object that was given alone has the label ""."""
     if not isinstance(given, Mapping):
         return [("", given)]
     if not given:
@@ -262,8 +280,8 @@ def _by_label(given: Any, kind: str) -> list[tuple[str, Any]]:
 
 
 @usual_settings()
-def plan_sweep(forecaster: Any, regime: Any, **options: Unpack[Options]) -> Sweep:
-    """Takes `simulate`'s arguments, and refuses bad ones before anything is compiled."""
+def plan_sweep(forecaster: Learner, regime: Regime, **options: Unpack[Options]) -> Sweep:
+    """Plan a sweep from `simulate`'s arguments, refusing bad ones before anything is compiled."""
     options = with_defaults(options)
     budget, checkpoints, backend = options["budget"], options["checkpoints"], options["backend"]
     arguments.check_kind("forecaster", forecaster, Learner, "Hedge()")
@@ -320,8 +338,8 @@ def plan_sweep(forecaster: Any, regime: Any, **options: Unpack[Options]) -> Swee
     return sweep
 
 
-def _differ(used: Learner, given: Learner, other: Setting) -> bool:
-    """Whether another setting would have given the learner other parameters."""
+def _tuned_differently(used: Learner, given: Learner, other: Setting) -> bool:
+    """Return whether tuning `given` for another setting gives parameters other than `used`."""
     try:
         with warnings.catch_warnings(action="ignore"), given.blaming("for_setting"):
             (values, shape), (others, other_shape) = map(

@@ -16,11 +16,12 @@ def checked(root: P) -> P:
 
     A DataArray stays one, since its dimensions say how it is swept.
     """
-    _check_stand_ins(root)
+    _check_rate_objects(root)
     return root.map_fields(_checked_value)
 
 
-def _check_stand_ins(owner: Parameters) -> None:
+def _check_rate_objects(owner: Parameters) -> None:
+    """Refuse a `Decay` in a field that takes no schedule, and a `Decay` or `Tuned` in a list."""
     for name, spec in field_specs(type(owner)).items():
         value, label = getattr(owner, name), f"{type(owner).__name__}.{name}"
         if isinstance(value, Decay) and not spec.schedule:
@@ -32,7 +33,7 @@ def _check_stand_ins(owner: Parameters) -> None:
             )
         for part in value if isinstance(value, list | tuple) else [value]:
             if isinstance(part, Parameters):
-                _check_stand_ins(part)
+                _check_rate_objects(part)
 
 
 def _checked_value(slot: Slot, value: Any) -> Any:
@@ -56,7 +57,7 @@ def _checked_value(slot: Slot, value: Any) -> Any:
         numbers = whole_numbers(label, value, max(spec.low, -(10**12)), min(spec.high, 10**12))
         return numbers if numbers.ndim else int(numbers)
     if spec.static and not np.isfinite([spec.low, spec.high]).any():
-        return _swept(label, np.asarray(value)) if is_sequence(value) else value
+        return _checked_sequence(label, np.asarray(value)) if is_sequence(value) else value
     numbers = value if spec.vector else _as_numbers(label, value)
     if not spec.vector or np.isfinite([spec.low, spec.high]).any():
         outside = numbers[~((numbers >= spec.low) & (numbers <= spec.high))]
@@ -67,17 +68,19 @@ def _checked_value(slot: Slot, value: Any) -> Any:
     return float(numbers) if spec.static and not numbers.ndim else numbers
 
 
-def _as_numbers(label: str, value: Any) -> np.ndarray:
+def _as_numbers(label: str, value: object) -> np.ndarray:
     try:
         numbers = np.asarray(value)
     except ValueError:
         numbers = np.asarray(None)
     if numbers.dtype.kind not in "iuf":
         raise InputError(f"{label} must be a number or a sequence of numbers, not {value!r:.80}")
-    return _swept(label, numbers.astype(float)) if numbers.ndim else numbers.astype(float)
+    return (
+        _checked_sequence(label, numbers.astype(float)) if numbers.ndim else numbers.astype(float)
+    )
 
 
-def _swept(label: str, values: np.ndarray) -> np.ndarray:
+def _checked_sequence(label: str, values: np.ndarray) -> np.ndarray:
     if values.ndim != 1 or not values.size:
         raise InputError(
             f"{label} must be one value, or a flat, non-empty sequence to sweep, "
