@@ -18,7 +18,7 @@ _RULES = "Hedge, fixed share and follow the leader"
 
 @dataclass(frozen=True)
 class CellTheory:
-    """One forecaster on one regime. Each method raises `NoCurve` where no theory applies."""
+    """The theory for one forecaster on one regime. A method raises `NoCurve` where none applies."""
 
     described: Description
     values: dict[str, Any]  # of the variables that the description refers to
@@ -105,7 +105,7 @@ class CellTheory:
 
     @cached_property
     def _rates(self) -> tuple[Schedule, Schedule]:
-        """β and α. Follow the leader is Hedge at β = ∞, and Hedge is fixed share at α = 0."""
+        """The schedules β and α. Follow the leader has β = ∞, and Hedge has α = 0."""
         if "class" not in self._rule:
             raise NoCurve(f"the theory is for {_RULES}, not for {self._rule['other']}")
         beta, alpha = (
@@ -121,7 +121,7 @@ class CellTheory:
 
     @cached_property
     def _risks(self) -> tuple[Floats, float, Integers, Integers, Noise]:
-        """The arguments of `Experts.grouped`, but for the prior."""
+        """The arguments of `Experts.grouped`, except the prior."""
         regime = self._regime
         if (kind := regime.get("class")) not in ("IID", "Switching"):
             name = kind or regime["other"]
@@ -157,7 +157,7 @@ class CellTheory:
         if any("class" not in model for model in models):
             raise NoCurve("the theory of prediction is for constant experts")
         return np.hstack(
-            [own["values"] or np.linspace(own["low"], own["high"], own["grid"]) for own in models]
+            [m["values"] or np.linspace(m["low"], m["high"], m["grid"]) for m in models]
         )
 
     def _exact_for_constants(self, t: Integers) -> Floats:

@@ -1,7 +1,7 @@
-"""The one choice of a best cell, for plots, tables and reports alike.
+"""Chooses the best cell, in the same way for plots, tables and reports.
 
 A cell that is chosen on the runs that then score it looks better than it is. So the first half of
-the seeds choose, and the second half score.
+the seeds choose it, and the second half score it.
 """
 
 import itertools
@@ -54,7 +54,7 @@ class Choice(NamedTuple):
 
     @property
     def how(self) -> str:
-        """What a reader must know of how the best cell was chosen, in brackets."""
+        """A note in brackets on how the best cell was chosen, or "" if none is needed."""
         notes = [f"by {self.judge.replace('_', ' ')}"] if self.judge else []
         notes += [] if self.held_out else ["in hindsight"]
         return f" ({', '.join(notes)})" if notes else ""
@@ -78,13 +78,13 @@ def choose(
 
     Args:
         datasets: one regime's results, by forecaster.
-        variable: the one that is shown.
+        variable: the variable that is shown.
         named: dimensions that are not to be chosen.
         along: the dimensions of a curve or map. It passes through the best cell, and is judged at
             the largest value of a dimension that the learner does not choose.
     """
     opened = {label: open_dims(data, variable, named, along)[1] for label, data in datasets.items()}
-    found = {}
+    chosen = {}
     for label, data in datasets.items():
         halves = halves_of(data) if any(opened.values()) else None
         choosing, scoring = halves or (data, data)
@@ -94,8 +94,8 @@ def choose(
         if opened[label]:
             kept = [dim for dim in dims_of(data, variable) if dim not in (*opened[label], *along)]
             best, exists = _best_indices(choosing, scoring, judge, opened[label], kept)
-        found[label] = Chosen(scoring, best, exists, judge, halves is not None)
-    return found
+        chosen[label] = Chosen(scoring, best, exists, judge, halves is not None)
+    return chosen
 
 
 def _best_indices(
@@ -124,7 +124,7 @@ def choices(
     named: Collection[str],
     along: Collection[str] = (),
 ) -> Iterator[Choice]:
-    """Fix every dimension of the variable but `seed`, `t` and those `along` the plot.
+    """Yield cells that fix each dimension of the variable except `seed`, `t` and those `along`.
 
     There is a choice for each value of the `named` dimensions and of the regime's. The learner's
     other parameters take their best values.
@@ -142,7 +142,7 @@ def choices(
 def open_dims(
     data: xr.Dataset, variable: str, named: Collection[str], along: Collection[str] = ()
 ) -> tuple[list[str], list[str]]:
-    """Return the dimensions that give a choice for each value, and those that take their best."""
+    """Split the dimensions into those shown at each value, and those that take their best one."""
     dims = [dim for dim in dims_of(data, variable) if dim != "t" and dim not in along]
     best = [dim for dim in dims if is_learners(data, dim) and data.sizes[dim] > 1]
     best = [dim for dim in best if not _is_named(data, dim, named)]
@@ -150,7 +150,7 @@ def open_dims(
 
 
 def _is_named(data: xr.Dataset, dim: str, named: Collection[str]) -> bool:
-    """Points are also named by lists of their parameters' values, if those tell them all apart."""
+    """Return whether the caller named a dimension, or listed values that tell its points apart."""
     if dim in named:
         return True
     values = named if isinstance(named, Mapping) else {}

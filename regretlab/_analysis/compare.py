@@ -1,4 +1,4 @@
-"""`compare`."""
+"""`compare`, which tests the paired differences between forecasters."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -26,57 +26,67 @@ def compare(
     level: float = 0.95,
     **cell: Any,
 ) -> pd.DataFrame:
-    """Each forecaster's final value less the baseline's, paired on their common seeds.
+    """Return each forecaster's final value minus a baseline's, paired on their common seeds.
 
     A learner's parameters that the keywords leave open take their best values on the first half of
-    the seeds, and only the second half is scored, so that the choice does not flatter anyone.
+    the seeds. Only the second half is scored, so that the choice does not bias the comparison.
 
     Args:
         result: a DataTree or {label: Dataset}; or one Dataset, to compare the cells that are named.
-        variable: by default tracking regret if the comparator may switch, or what `bound` is on.
-        baseline: a label; by default the first. If several of its cells are named, the first.
-        level: the confidence level of each interval by itself.
+        variable: the variable to compare. By default tracking regret if the comparator may switch,
+            and otherwise the variable that `bound` applies to.
+        baseline: a forecaster's label; by default the first. If several of its cells are named, the
+            first of them is the baseline.
+        level: the confidence level of each interval by itself; 0.95 by default.
         **cell: a value, list or slice of any dimension, or of `forecaster` or `regime`.
 
     Returns:
-        A row for each regime, forecaster, named cell and value of the regime's parameters.
-        `difference` is mean − baseline_mean, with its interval from `low` to `high`. `wins` is
-        the share of runs that are better than the baseline's, which for a regret means lower. It is
-        NaN for a metric that does not say which way is `better`.
+        A DataFrame with a row for each regime, forecaster, named cell and value of the regime's
+        parameters. `difference` is mean − baseline_mean, with its interval from `low` to `high`.
+        `wins` is the share of runs that are better than the baseline's, which for a regret means
+        lower. It is NaN for a metric that does not say which way is `better`.
 
     Warns:
-        ResultWarning: a few seeds carry a difference, or the results are of different regimes.
+        ResultWarning: a few seeds dominate a difference, or the results are of different regimes.
+
+    Example:
+        >>> import regretlab as rl
+        >>> rules = {"slow": rl.Hedge(0.1), "fast": rl.Hedge(1.0)}
+        >>> result = rl.simulate(rules, rl.IID([0.3, 0.5]), rounds=100, seeds=64)
+        >>> row = rl.compare(result, baseline="slow").iloc[0]
+        >>> row.forecaster, bool(row.high < 0)
+        ('fast', True)
     """
-    return _compared(result, variable, level, cell, partial(_with_baseline, baseline))
+    return _compare_pairs(result, variable, level, cell, partial(_with_baseline, baseline))
 
 
 def can_pair(datasets: Datasets) -> bool:
-    """Whether one regime has several forecasters, with the runs of each."""
+    """Return whether one regime has several forecasters, each with its individual runs."""
     return len(datasets) > 1 and not any(map(is_summary, datasets.values()))
 
 
 def every_pair(result: Result, variable: str) -> pd.DataFrame:
-    """As `compare`, with each forecaster in turn as the baseline of those after it."""
+    """Return `compare`'s table with each forecaster in turn as the baseline of those after it."""
 
     def pairs(sides: list[Side]) -> _Pairs:
         for rivals in by_problem(sides).values():
             yield from ((later, first) for first, later in itertools.combinations(rivals, 2))
 
-    return _compared(result, variable, 0.95, {}, pairs)
+    return _compare_pairs(result, variable, 0.95, {}, pairs)
 
 
-def _compared(
+def _compare_pairs(
     result: Result,
     variable: str | None,
     level: float,
     cell: dict[str, Any],
     pairs: Callable[[list[Side]], _Pairs],
 ) -> pd.DataFrame:
-    found, variable = selected(result, variable, cell)
-    if any(map(is_summary, found.values())):
+    chosen, variable = selected(result, variable, cell)
+    if any(map(is_summary, chosen.values())):
         raise InputError("compare needs each seed's run, which a summarised study does not keep")
     rows = []
-    for regime, datasets in by_regime(found).items():
+    for regime, datasets in by_regime(chosen).items():
         with in_regime(regime):
             sides = sides_of(datasets, variable, cell, level)
             rows += [_row(regime, *pair, variable, level) for pair in pairs(sides)]
@@ -106,7 +116,7 @@ def _row(regime: str, side: Side, against: Side, variable: str, level: float) ->
     if gap["fragile"]:
         what = variable_text(side.choice.data, variable, str(Leaf(regime, side.choice.label)))
         warn_if_fragile(xr.Dataset(gap), f"the difference in {what}")
-    numbers = [side.own["mean"], against.own["mean"]]
+    numbers = [side.statistics["mean"], against.statistics["mean"]]
     numbers += [gap[name] for name in ("mean", "low", "high", "wins", "seeds")]
     return {
         "regime": regime,

@@ -29,7 +29,7 @@ _EARLIER_DEFAULTS: dict[str, Description] = {
 }
 _EARLIER_VECTORS = {"prior", "means", "sigmas", "times", "leaders", "values"}
 _NOT_RECORDED = "<not recorded>"
-_LEFT_OUT = {"best": 0.3, "rest": 0.5, "scale": 1.0}  # what None stands for in a regime
+_REGIME_DEFAULTS = {"best": 0.3, "rest": 0.5, "scale": 1.0}  # what None stands for in a regime
 
 
 def description_of(data: xr.Dataset) -> Description:
@@ -84,7 +84,7 @@ def in_cell(described: Any, values: dict[str, Any]) -> Any:
 
 def filled_in(regime: Description) -> Description:
     """Return a described `IID` or `Switching`, with a default for each number left out."""
-    return regime | {name: x for name, x in _LEFT_OUT.items() if regime[name] is None}
+    return regime | {name: x for name, x in _REGIME_DEFAULTS.items() if regime[name] is None}
 
 
 def cell_values(data: xr.Dataset, described: Any) -> tuple[list[str], list[dict[str, Any]]]:
@@ -95,8 +95,12 @@ def cell_values(data: xr.Dataset, described: Any) -> tuple[list[str], list[dict[
     sizes = {str(dim): data.sizes[dim] for dim in order if dim in varying}
     columns = {}
     for name, variable in variables.items():
-        own = {dim: length for dim, length in variable.sizes.items() if dim not in sizes}
-        columns[name] = variable.set_dims(sizes | own).values.reshape(-1, *own.values()).tolist()
+        entry_sizes = {dim: length for dim, length in variable.sizes.items() if dim not in sizes}
+        columns[name] = (
+            variable.set_dims(sizes | entry_sizes)
+            .values.reshape(-1, *entry_sizes.values())
+            .tolist()
+        )
     cells = range(math.prod(sizes.values()))
     return [*sizes], [{name: column[at] for name, column in columns.items()} for at in cells]
 

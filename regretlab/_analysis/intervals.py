@@ -1,8 +1,9 @@
-"""Means over seeds, each with an interval that holds.
+"""Means over seeds, each with a confidence interval.
 
 They come from plain runs, importance-sampled runs, or the statistics of a summarised study.
-Student's interval is used where enough runs carry the mean. Elsewhere it can miss by many orders
-of magnitude, so the interval comes from the variable's range, or has no limit.
+Student's interval is used where enough runs contribute to the mean. Where a few dominate it,
+Student's can miss by many orders of magnitude, so the interval comes from the variable's range, or
+has no limit. Such a mean is called fragile.
 """
 
 from numbers import Real
@@ -20,7 +21,7 @@ from regretlab._util.errors import InputError, warn
 FEW_SEEDS = "a few seeds carry"  # how the warning of a fragile mean begins
 _ENOUGH_SEEDS = 25  # a mean is fragile if it rests on fewer, and on under a quarter of all
 _WIDE_LOG_SPREAD = 1.25  # a standard deviation of the logs at which few runs miss the mean's tail
-FEWEST_FOR_A_RISK = 8  # one round's risk is no sum, so a handful of runs hides its skew
+FEWEST_FOR_A_RISK = 8  # one round's risk is not a sum, so fewer runs hide its skew
 _FAR = 10  # a mean that may be this many times larger is fragile too
 _ROUNDING = 1e-12  # a regret is a difference of totals, so one this small is only their rounding
 _NUMBERS_PER_READ = 2**22
@@ -30,7 +31,7 @@ Statistics = dict[str, np.ndarray]
 
 
 class _Moments(NamedTuple):
-    """What an interval needs of the runs. Each array is over the cells."""
+    """The statistics of the runs that an interval needs. Each array is over the cells."""
 
     mean: np.ndarray
     deviation: np.ndarray
@@ -68,7 +69,7 @@ def mean_over_seeds(result: xr.Dataset, variable: str, level: float = 0.95) -> x
     limits = Range(*(_over_cells(end, like) for end in range_of(result, variable)))
     if variable == "excess_risk" and np.any(limits.least < 0):
         # A signed risk crowds against 0, where no end of its range shows that it is skewed.
-        few = moments.is_carried_by_few | _few(moments.effective, 2.5 * moments.seeds)
+        few = moments.is_carried_by_few | _too_few_effective(moments.effective, 2.5 * moments.seeds)
         moments = moments._replace(is_carried_by_few=few)
     if is_weighted(result):  # a weighted value keeps only its sign
         limits = Range(np.where(limits.least == 0, 0, -np.inf), np.inf, limits.is_random)
@@ -103,17 +104,19 @@ def weighted_share(
     effective = np.exp(2 * log_weight - log_square_weight) if mean else np.float64(seeds)
     deviation = mean * np.sqrt(np.maximum(seeds / effective - 1, 0) * seeds / np.float64(seeds - 1))
     values = (mean, deviation, 0.0, np.exp(log_square_weight / 2), seeds, effective)
-    moments = _Moments(*map(np.asarray, (*values, _few(np.asarray(effective), np.asarray(seeds)))))
+    moments = _Moments(
+        *map(np.asarray, (*values, _too_few_effective(np.asarray(effective), np.asarray(seeds))))
+    )
     return _labelled(_statistics(moments, level, Range()), xr.DataArray(0))
 
 
 def statistics_of(terms: np.ndarray, level: float) -> Statistics:
-    """Return what `estimate` does, over the last axis of a plain array."""
+    """Return the statistics that `estimate` gives, over the last axis of a plain array."""
     return _statistics(_moments_of(terms), level, Range())
 
 
 def weighted(values: Array, log_ratio: Array | None) -> Array:
-    """values·exp(log_ratio), which may be an ordinary number when the second factor is not."""
+    """Return values·exp(log_ratio), which may be finite even when the second factor overflows."""
     values = values.astype(float, copy=False)
     if log_ratio is None:
         return values
@@ -151,7 +154,10 @@ def _run_moments(
 
 @np.errstate(all="ignore")
 def _moments_of(terms: np.ndarray) -> _Moments:
-    """Reduce the last axis. Terms are scaled to at most 1, as the square of 1e-300 would vanish."""
+    """Return the moments over the last axis.
+
+    The terms are first scaled to at most 1, as the square of 1e-300 would underflow.
+    """
     seeds, least, most = terms.shape[-1], terms.min(-1), terms.max(-1)
     scale = np.maximum(-least, most)
     scale = np.where((scale > 0) & (scale < np.inf), scale, 1.0)
@@ -161,13 +167,22 @@ def _moments_of(terms: np.ndarray) -> _Moments:
     effective = np.where(squares == 0, seeds, size**2 / (squares + seeds * mean**2))
     deviation, counts = np.sqrt(squares / (seeds - 1)) * scale, np.full(mean.shape, seeds)
     return _Moments(
-        mean * scale, deviation, least, most, counts, effective, _few(effective, counts)
+        mean * scale,
+        deviation,
+        least,
+        most,
+        counts,
+        effective,
+        _too_few_effective(effective, counts),
     )
 
 
 @np.errstate(all="ignore")
 def _summary_moments(result: xr.Dataset, variable: str) -> _Moments:
-    """Σ|term| is known only if the terms share a sign. Otherwise `effective` is a lower limit."""
+    """Return the moments from a summarised study's statistics.
+
+    Σ|term| is known only if the terms share a sign. Otherwise `effective` is a lower limit.
+    """
     stored = [result[f"{variable}_{name}"] for name in ("mean", "variance", "min", "max")]
     mean, variance, least, most, seeds = (
         _over_cells(array.variable, stored[0]) for array in (*stored, result["runs"])
@@ -180,17 +195,20 @@ def _summary_moments(result: xr.Dataset, variable: str) -> _Moments:
     # A variance can underflow. The largest run's part of the sum still shows what carries it.
     effective = np.where(np.isnan(deviation) & (seeds > 1), seeds * abs(mean) / peak, effective)
     # For well-behaved terms about 0, the lower limit is several times too low.
-    few = _few(np.where((least < 0) & (most > 0), 4, 1) * effective, seeds)
+    few = _too_few_effective(np.where((least < 0) & (most > 0), 4, 1) * effective, seeds)
     return _Moments(mean, deviation, least, most, seeds, effective, few)
 
 
-def _few(effective: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+def _too_few_effective(effective: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     return effective < np.minimum(_ENOUGH_SEEDS, seeds / 4)
 
 
 @np.errstate(all="ignore")
 def _statistics(moments: _Moments, level: float, limits: Range, fewest: int = 2) -> Statistics:
-    """Add the interval. Within a known range, Student's needs `fewest` runs that differ."""
+    """Return the mean with its interval, as `estimate` describes them.
+
+    Within a known range, Student's interval needs at least `fewest` runs, and they must differ.
+    """
     mean, deviation, least, most, seeds, effective, few = moments
     tail, stderr = (1 - checked_level(level)) / 2, deviation / np.sqrt(seeds)
     counts, which = np.unique(seeds, return_inverse=True)  # a quantile is slow to find
@@ -243,7 +261,7 @@ def _is_skewed(
     log_spread = np.log(farthest / np.maximum(nearest, 0)) / (2 * np.sqrt(np.log(seeds)))
     is_wide = (log_spread > _WIDE_LOG_SPREAD) & ~(effective >= _ENOUGH_SEEDS)
     is_at_end = (farthest <= _RANGE_SLACK * abs(moments.mean)) & np.isfinite(moments.mean)
-    return _few(effective, seeds) | is_wide | is_at_end
+    return _too_few_effective(effective, seeds) | is_wide | is_at_end
 
 
 def _hoeffding_reach(

@@ -35,9 +35,9 @@ def is_numbered(data: xr.Dataset, dim: str) -> bool:
 
 
 def parameters_along(data: xr.Dataset, dim: str) -> list[str]:
-    """Return the coordinates that hold the parameters of a dimension: for a grid, just itself.
+    """Return the coordinates that hold a dimension's parameters. On a grid, that is itself.
 
-    Swept vectors are left out. The dimension may be down to one value, or picked away.
+    Swept vectors are left out. The dimension may have been reduced to one value, or selected away.
     """
     if not is_points(data, dim):
         return [dim]
@@ -45,11 +45,11 @@ def parameters_along(data: xr.Dataset, dim: str) -> list[str]:
 
 
 def naming(data: xr.Dataset, dims: Iterable[str]) -> list[str]:
-    """Return the coordinates by which a reader knows a cell along these dimensions."""
+    """Return the coordinates that identify a cell along these dimensions, in a label."""
     names = []
     for dim in dims:
-        own = parameters_along(data, dim) if is_numbered(data, dim) else []
-        names += own or [dim]
+        parameters = parameters_along(data, dim) if is_numbered(data, dim) else []
+        names += parameters or [dim]
     return [*dict.fromkeys(names)]
 
 
@@ -68,9 +68,10 @@ def dimension_of(data: xr.Dataset, name: str) -> str | None:
 
 
 def is_spread_in_log(values: np.ndarray) -> bool:
-    """Return whether points suit a log axis: their median is nearer its middle than a plain one's.
+    """Return whether values suit a log axis: their median is nearer its middle than a linear one's.
 
-    A wide ratio would not tell, as one of many points that are spread evenly from 0 falls near it.
+    A large ratio of greatest to least would not show this, as one of many points that are spread
+    evenly from 0 falls near 0.
     """
     if values.dtype.kind not in "iuf":
         return False

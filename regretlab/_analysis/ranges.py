@@ -10,11 +10,11 @@ from regretlab.theory._risk.experts import NoCurve
 
 
 class Range(NamedTuple):
-    """Each field is a number, or varies over cells and checkpoints."""
+    """The limits of a variable. Each field is a number, or varies over cells and checkpoints."""
 
     least: Any = -np.inf
     most: Any = np.inf
-    is_random: Any = True  # whether runs that are all alike may yet hide others
+    is_random: Any = True  # whether unseen runs may differ even if the seen ones all agree
 
 
 def range_of(data: xr.Dataset, variable: str) -> Range:

@@ -15,7 +15,10 @@ Datasets = dict[str, xr.Dataset]  # one regime's, by forecaster
 
 
 class Leaf(NamedTuple):
-    """A regime or forecaster that was given alone has the label ""."""
+    """The labels of one Dataset in a result.
+
+    A regime or forecaster given alone has the label "".
+    """
 
     regime: str
     forecaster: str
@@ -25,6 +28,7 @@ class Leaf(NamedTuple):
 
 
 def leaves(result: Result) -> dict[Leaf, xr.Dataset]:
+    """Return each Dataset in a result, by its regime and forecaster."""
     if isinstance(result, xr.Dataset):
         return {Leaf("", ""): result}
     if isinstance(result, xr.DataTree) and result.is_leaf:
@@ -34,31 +38,31 @@ def leaves(result: Result) -> dict[Leaf, xr.Dataset]:
     parts: Any = result.children if isinstance(result, xr.DataTree) else result
     if not isinstance(parts, Mapping) or not parts:
         raise _not_a_result(type(result).__name__)
-    found = {}
+    datasets = {}
     for label, part in parts.items():
         if isinstance(part, xr.DataTree):
             part = part.to_dataset() if part.is_leaf else part.children
         if isinstance(part, xr.Dataset):
             names = (str(label), "") if _holds_regimes(result) else ("", str(label))
-            found[Leaf(*names)] = part
+            datasets[Leaf(*names)] = part
         elif isinstance(part, Mapping) and not any(leaf.regime for leaf in leaves(part)):
-            found |= {Leaf(str(label), leaf.forecaster): v for leaf, v in leaves(part).items()}
+            datasets |= {Leaf(str(label), leaf.forecaster): v for leaf, v in leaves(part).items()}
         else:
             raise _not_a_result(f"{type(result).__name__} of {type(part).__name__}")
-    if len({bool(leaf.regime) for leaf in found}) > 1:
+    if len({bool(leaf.regime) for leaf in datasets}) > 1:
         raise _not_a_result("a mixture of the two")
-    return found
+    return datasets
 
 
-def by_regime(found: Mapping[Leaf, xr.Dataset]) -> dict[str, Datasets]:
+def by_regime(datasets: Mapping[Leaf, xr.Dataset]) -> dict[str, Datasets]:
     regimes: dict[str, Datasets] = {}
-    for leaf, data in found.items():
+    for leaf, data in datasets.items():
         regimes.setdefault(leaf.regime, {})[leaf.forecaster] = data
     return regimes
 
 
 def by_path(result: Result) -> Datasets:
-    """Each Dataset by "regime/forecaster", or by its forecaster if the regime has no label."""
+    """Return each Dataset by "regime/forecaster", or by forecaster if the regime has no label."""
     return {
         str(Leaf(leaf.regime, leaf.forecaster or "result")): data
         for leaf, data in leaves(result).items()
@@ -71,12 +75,12 @@ def leaf_at(path: str) -> Leaf:
 
 
 def nested(datasets: Mapping[str, xr.Dataset]) -> dict[str, Datasets]:
-    """A result again, from what `by_path` gives."""
+    """Undo `by_path`, and return the Datasets by regime and then by forecaster."""
     return by_regime({leaf_at(path): data for path, data in datasets.items()})
 
 
 def kind_of(data: xr.Dataset, part: str) -> str:
-    """The class of the "forecaster" or the "regime", to name one that has no label."""
+    """Return the class name of the "forecaster" or the "regime", for one that has no label."""
     return str(data.attrs.get(part, part)).partition("(")[0]
 
 

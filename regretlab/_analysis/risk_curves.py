@@ -1,4 +1,4 @@
-"""`risk_curves`: what theory says of a result's mean excess risk and pseudo-regret."""
+"""`risk_curves`, which gives theory's curves for a result's mean excess risk and pseudo-regret."""
 
 import json
 import math
@@ -37,7 +37,7 @@ _MOST_DRAWN = 256  # checkpoints
 _MOST_SECONDS, _LEAST_SECONDS = 2.5, 0.01  # for all cells of a forecaster, and for one
 
 
-def risk_curves(result: Result, **cell: Any) -> Any:
+def risk_curves(result: Result, **cell: Any) -> xr.Dataset | xr.DataTree:
     """Return what theory says of the mean excess risk, at the result's checkpoints.
 
     The curves are worked out now, from the parameters that the result records, so they need no
@@ -57,7 +57,7 @@ def risk_curves(result: Result, **cell: Any) -> Any:
         - `exact`: the true mean, to nine digits.
         - `bound`: a proved upper bound on the mean.
         - `noise_free`: the rule played on the risks, which is the path of a typical run.
-        - `floor`: what fixed share's share alone costs, below which no run can go.
+        - `floor`: the excess risk that fixed share's mixing causes, below which no run can go.
         - `pseudo_regret_bound`: a bound on the mean sum of excess risks. Any learner with a bound
           on its regret against the best experts has one.
 
@@ -70,13 +70,13 @@ def risk_curves(result: Result, **cell: Any) -> Any:
         >>> print(f"{rl.risk_curves(result, beta=0.75).exact[-1].item():.4g}")
         4.852e-21
     """
-    found = {}
+    curves = {}
     one_value = [name for name, v in cell.items() if not isinstance(v, slice) and not np.ndim(v)]
     for leaf, data in picked(result, cell).items():
         dims = {dim for name in one_value if (dim := dimension_of(data, name))}
         data = data.isel({dim: 0 for dim in dims if data.sizes[dim] == 1})
-        found[str(leaf)] = curves_of(data, [*CURVES, PSEUDO_REGRET_BOUND])
-    return next(iter(found.values())) if len(found) == 1 else xr.DataTree.from_dict(found)
+        curves[str(leaf)] = curves_of(data, [*CURVES, PSEUDO_REGRET_BOUND])
+    return next(iter(curves.values())) if len(curves) == 1 else xr.DataTree.from_dict(curves)
 
 
 def curves_of(data: xr.Dataset, names: Iterable[str]) -> xr.Dataset:
@@ -88,23 +88,21 @@ def curves_of(data: xr.Dataset, names: Iterable[str]) -> xr.Dataset:
             "once: pick some, as in beta=0.5"
         )
     dims, cells = cell_values(data, described)
-    along = dims + ["t"] * ("t" in data.dims)
+    along = [*dims, "t"] if "t" in data.dims else dims
     shape, text, curves = [data.sizes[dim] for dim in along], json.dumps(described), {}
 
-    def worked_out(method: str) -> xr.Variable:
+    def compute(method: str) -> xr.Variable:
         values, reasons = zip(
-            *(_curve(text, json.dumps(own), method, _rounds(data, own)) for own in cells),
+            *(_curve(text, json.dumps(cell), method, _rounds(data, cell)) for cell in cells),
             strict=True,
         )
         return _with_reason(xr.Variable(along, np.reshape(values, shape)), reasons)
 
     for name in names:
         if name == PSEUDO_REGRET_BOUND:
-            curve = _pseudo_regret_bound(
-                data, *map(worked_out, ["summed_bound", "switches_of_best"])
-            )
+            curve = _pseudo_regret_bound(data, *map(compute, ["summed_bound", "switches_of_best"]))
         else:
-            curve = worked_out(name)
+            curve = compute(name)
         long_name = CURVES.get(name, "bound on the mean pseudo-regret")
         curves[name] = xr.Variable(curve.dims, curve.values, {"long_name": long_name} | curve.attrs)
     spanned = {dim for curve in curves.values() for dim in curve.dims}
@@ -118,7 +116,7 @@ def curves_of(data: xr.Dataset, names: Iterable[str]) -> xr.Dataset:
 
 
 def is_quick(data: xr.Dataset) -> bool:
-    """Return whether a report can afford the curves of all cells, by an estimate for the last."""
+    """Return whether all cells' curves are quick enough for a report, judging by the last cell."""
     described = description_of(data)
     if (count := _cell_count(data, described)) > _MOST_SECONDS / _LEAST_SECONDS:
         return False

@@ -22,7 +22,7 @@ Interval = tuple[float, float, float]  # the estimate, low and high
 
 @dataclass(frozen=True)
 class Counted:
-    """Runs in rising groups. Each is known to lie between its group's `lower` and `upper`."""
+    """Runs in rising groups. Each run lies between its group's `lower` and `upper`."""
 
     lower: np.ndarray
     upper: np.ndarray
@@ -37,15 +37,22 @@ class Counted:
         return np.diff(self.before) / self.seeds
 
     def quantile(self, p: float, level: float) -> Interval:
-        """Between order statistics, whatever the law; infinite where there are too few runs."""
+        """Return the p-quantile, with a distribution-free interval between order statistics.
+
+        An end is infinite where there are too few runs to place it.
+        """
         from scipy.stats import binom  # slow to import, and plots do not need it
 
         first, last = binom.interval(level, self.seeds, p)
         middle = max(1, int(np.ceil(round(p * self.seeds, 6))))
-        return sum(self._run(middle)) / 2, self._run(first)[0], self._run(last + 1)[1]
+        return (
+            sum(self._limits_of_run(middle)) / 2,
+            self._limits_of_run(first)[0],
+            self._limits_of_run(last + 1)[1],
+        )
 
     def exceedance(self, x: float, level: float) -> Interval:
-        """Clopper and Pearson's interval, widened by the group that `x` falls in."""
+        """Return P(value > x), with a Clopper–Pearson interval widened by x's group."""
         n, tail = self.seeds, (1 - level) / 2
         surely = n - self.before[np.searchsorted(self.lower, x, "right")]
         group = np.searchsorted(self.upper, x, "right")
@@ -59,8 +66,8 @@ class Counted:
             special.betaincinv(perhaps + 1, n - perhaps, 1 - tail) if perhaps < n else 1.0,
         )
 
-    def _run(self, rank: float) -> tuple[float, float]:
-        """The limits of the run of this rank, counted from 1."""
+    def _limits_of_run(self, rank: float) -> tuple[float, float]:
+        """Return the least and greatest possible value of the run of this rank, from 1."""
         if not 1 <= rank <= self.seeds:
             return (-np.inf, -np.inf) if rank < 1 else (np.inf, np.inf)
         group = np.searchsorted(self.before, rank) - 1
@@ -82,7 +89,7 @@ class Weighted:
         return np.exp(self.log_weight) / self.seeds
 
     def quantile(self, p: float, level: float) -> Interval:
-        """Woodruff's interval: that of the tail's probability, read back through the tail."""
+        """Return the p-quantile, with Woodruff's interval, which inverts that of the tail."""
         from_here = np.cumsum(self.shares[::-1])[::-1]
 
         def passed_by(probability: float, ends: np.ndarray) -> float:
@@ -91,16 +98,17 @@ class Weighted:
 
         middles = (self.lower + self.upper) / 2 if (self.lower < self.upper).any() else self.lower
         middle = max(passed_by(1 - p, middles), middles[0])
-        found = self.share(self.upper >= middle, level)
-        reach = float(found["high"] - found["mean"])
+        tail = self.share(self.upper >= middle, level)
+        reach = float(tail["high"] - tail["mean"])
         if np.isnan(reach):
             return middle, -np.inf, np.inf
         return middle, passed_by(1 - p + reach, self.lower), passed_by(1 - p - reach, self.upper)
 
     def exceedance(self, x: float, level: float) -> Interval:
-        """The interval is widened by the group that `x` falls in.
+        """Return P(value > x), with an interval that is widened by the group that holds x.
 
-        Runs that never pass `x` say nothing of how likely the true law is to.
+        If no run exceeds x, the runs say nothing of its true probability, so the interval is [0,
+        1].
         """
         if x >= self.upper[-1]:
             return 0.0, 0.0, 1.0
@@ -123,7 +131,10 @@ Sample = Counted | Weighted
 
 
 def sample_of(data: xr.Dataset, variable: str) -> Sample:
-    """`data` is one cell at one checkpoint; for a summary, the last."""
+    """Return a variable's distribution over seeds in `data`, which is one cell at one checkpoint.
+
+    For a summary, that checkpoint must be the last.
+    """
     if is_summary(data):
         return _from_histogram(data, variable)
     values = with_seed(data[variable]).values.astype(float)

@@ -1,4 +1,4 @@
-"""Each cell's final values over the seeds, how they stand to its bounds, and summary.csv."""
+"""Scores each cell's final values against its bounds, and builds the table for summary.csv."""
 
 import math
 from collections import defaultdict
@@ -39,7 +39,7 @@ _BOUNDED = ("regret", "tracking_regret")
 
 @dataclass(frozen=True)
 class Score:
-    """One variable of one forecaster. The arrays are over `dims`."""
+    """The final values of one variable of one forecaster. The arrays are over `dims`."""
 
     data: xr.Dataset
     variable: str
@@ -57,7 +57,7 @@ class Score:
 
     @property
     def problem_dims(self) -> list[str]:
-        """The regime's parameters, the horizon and the budget."""
+        """The dimensions that define a problem: the regime's parameters, horizon and budget."""
         return [dim for dim in self.dims if not is_learners(self.data, dim)]
 
     @cached_property
@@ -98,7 +98,10 @@ class Score:
         return estimate.drop_vars(self.choice_dims).isel(self.best)
 
     def shown_problems(self) -> Iterator[dict[str, int]]:
-        """Yield each problem, or of too many those at the longest horizon, evenly spread."""
+        """Yield each problem's indices.
+
+        Of too many, yield an even spread at the longest horizon.
+        """
         kept = {dim: range(self.data.sizes[dim]) for dim in self.problem_dims}
         if self.problem_count > MOST_PROBLEMS and "rounds" in kept and len(kept) > 1:
             longest = int(self.data["rounds"].values.argmax())
@@ -127,7 +130,7 @@ class Score:
 
     @property
     def bound_reason(self) -> str:
-        """Why there is no bound, where there is none."""
+        """The reason why the bound is NaN, or ""."""
         if self._is_bound_derived:
             return self.bound.attrs.get("reason", "")
         return self.data.attrs.get(f"{self.bound_name}_reason", "")
@@ -135,11 +138,11 @@ class Score:
     @cached_property
     def bound(self) -> xr.DataArray:
         if not self._is_bound_derived:
-            return final(self.data)[self.bound_name].compute() if self.bound_name else self._unknown
+            return final(self.data)[self.bound_name].compute() if self.bound_name else self._all_nan
         if not is_quick(self.data):
-            return self._unknown.assign_attrs(reason="a large sweep leaves it to rl.risk_curves")
+            return self._all_nan.assign_attrs(reason="a large sweep leaves it to rl.risk_curves")
         curves = curves_of(self.data.isel(drawn_checkpoints(self.data)), [PSEUDO_REGRET_BOUND])
-        return final(curves)[PSEUDO_REGRET_BOUND].broadcast_like(self._unknown)
+        return final(curves)[PSEUDO_REGRET_BOUND].broadcast_like(self._all_nan)
 
     @property
     def _is_bound_derived(self) -> bool:
@@ -151,13 +154,13 @@ class Score:
 
     @cached_property
     def violations(self) -> xr.DataArray:
-        """How many runs passed the bound at a checkpoint. NaN where none is promised to a run."""
+        """The number of runs that ever exceed the bound; NaN unless it holds on every run."""
         if self.bound_name is None or self.bound_holds != "on every run":
-            return self._unknown
+            return self._all_nan
         if self.worst.isnull().all():
-            return self._unknown
+            return self._all_nan
         if self.variable not in self.data:
-            return self.data.get(f"{self.bound_name}_violations", self._unknown).compute()
+            return self.data.get(f"{self.bound_name}_violations", self._all_nan).compute()
         runs = self.data[self.variable]
         seeds = runs.sizes["seed"]
         step = max(1, _NUMBERS_PER_READ * seeds // runs.size)  # the runs may not fit in memory
@@ -165,7 +168,7 @@ class Score:
         counts = sum(violations(part, self.variable, self.bound_name) for part in parts)
         stated = self.data[self.bound_name].compute().notnull()
         stated = stated.any("t") if "t" in stated.dims else stated
-        return self._unknown.copy(data=np.asarray(counts, float)).where(stated)
+        return self._all_nan.copy(data=np.asarray(counts, float)).where(stated)
 
     @property
     def mean_is_over(self) -> xr.DataArray:
@@ -173,7 +176,7 @@ class Score:
         return self.estimate["low"] > self.bound
 
     @property
-    def _unknown(self) -> xr.DataArray:
+    def _all_nan(self) -> xr.DataArray:
         return xr.full_like(self.estimate["mean"], np.nan, float)
 
 
@@ -190,8 +193,10 @@ def scores_of(datasets: Datasets) -> dict[str, dict[str, Score]]:
         scalar, regime = {*cell_dims(data), "budget", "t"}, leaf_at(path).regime
         for name in variable_names(data):
             if name != LOG_RATIO and scalar.issuperset(dims_of(data, name)):
-                narrowed[regime, name][path] = own = for_variable(data, name)
-                scores[path][name] = Score(own, name, path, partial(choose_among, regime, name))
+                narrowed[regime, name][path] = narrow_data = for_variable(data, name)
+                scores[path][name] = Score(
+                    narrow_data, name, path, partial(choose_among, regime, name)
+                )
     return scores
 
 
@@ -204,11 +209,13 @@ def cell_table(
     """Return a row for each cell at its last checkpoint, with `more` columns for some labels."""
     labels, inputs, outputs = [], [], []
     for label, data in datasets.items():
-        dims = cell_dims(data) + ["budget"] * ("budget" in data.dims)
+        dims = cell_dims(data) + (["budget"] if "budget" in data.dims else [])
         grid = xr.DataArray(np.zeros([data.sizes[dim] for dim in dims], np.int8), dims=dims)
         labels += [leaf_at(label)] * grid.size
-        inputs.append(_flat(_parameters(data, dims), grid))
-        outputs.append(_flat(_measurements(scores[label], judge) | more.get(label, {}), grid))
+        inputs.append(_to_frame(_parameter_columns(data, dims), grid))
+        outputs.append(
+            _to_frame(_measurement_columns(scores[label], judge) | more.get(label, {}), grid)
+        )
     parameters = pd.concat(inputs, ignore_index=True)
     order = sorted(
         parameters.columns, key=lambda name: (name in ("rounds", "t", "budget"), "_used" in name)
@@ -221,40 +228,43 @@ def cell_table(
     )
 
 
-def _parameters(data: xr.Dataset, dims: list[str]) -> dict[str, xr.DataArray]:
+def _parameter_columns(data: xr.Dataset, dims: list[str]) -> dict[str, xr.DataArray]:
     last = final(data)
-    # A column holds one unit, so multiples of the tuned value get their own.
+    # A column holds one unit, so multiples of the tuned value get a separate column.
     swept = {name: data[name] for name in with_parameters(data, dims)}
-    found = {f"{name}_multiple" if "units" in x.attrs else name: x for name, x in swept.items()}
-    found |= {str(name): last[name] for name in last.data_vars if str(name).endswith("_used")}
+    columns = {f"{name}_multiple" if "units" in x.attrs else name: x for name, x in swept.items()}
+    columns |= {str(name): last[name] for name in last.data_vars if str(name).endswith("_used")}
     if "rounds" not in dims and "rounds" in data.attrs:
-        found["rounds"] = xr.DataArray(data.attrs["rounds"])
-    return found | {name: last[name] for name in ("t", "budget") if name in last.coords}
+        columns["rounds"] = xr.DataArray(data.attrs["rounds"])
+    return columns | {name: last[name] for name in ("t", "budget") if name in last.coords}
 
 
-def _measurements(scores: Mapping[str, Score], judge: str | None) -> dict[str, xr.DataArray]:
-    found = {}
+def _measurement_columns(scores: Mapping[str, Score], judge: str | None) -> dict[str, xr.DataArray]:
+    columns = {}
     if judge is not None and judge in scores:
         score = scores[judge]
-        found["seeds"], found["is_best"] = score.estimate["seeds"], score.scored["mean"].notnull()
+        columns["seeds"], columns["is_best"] = (
+            score.estimate["seeds"],
+            score.scored["mean"].notnull(),
+        )
         for dim, index in score.best.items():
             positions = xr.DataArray(np.arange(score.data.sizes[dim]), dims=dim)
-            found["is_best"] = found["is_best"] & (positions == index)
+            columns["is_best"] = columns["is_best"] & (positions == index)
         for part in ("mean", "low", "high") if score.chosen.held_out else ():
-            found[f"held_out_{part}"] = score.scored[part].where(found["is_best"])
+            columns[f"held_out_{part}"] = score.scored[part].where(columns["is_best"])
     for name, score in sorted(scores.items(), key=lambda item: item[0] not in _BOUNDED):
-        found |= {f"{name}_{part}": score.estimate[part] for part in ("mean", "low", "high")}
-        found[f"{name}_max"] = score.worst
+        columns |= {f"{name}_{part}": score.estimate[part] for part in ("mean", "low", "high")}
+        columns[f"{name}_max"] = score.worst
         if score.bound_name == PSEUDO_REGRET_BOUND and score.bound.isnull().all():
             continue
         if score.bound_name:
-            found[score.bound_name] = score.bound
-            found[f"{name}_over_bound"] = score.ratio
-            found[f"{score.bound_name}_violations"] = score.violations
-    return found
+            columns[score.bound_name] = score.bound
+            columns[f"{name}_over_bound"] = score.ratio
+            columns[f"{score.bound_name}_violations"] = score.violations
+    return columns
 
 
-def _flat(arrays: Mapping[str, xr.DataArray], grid: xr.DataArray) -> pd.DataFrame:
+def _to_frame(arrays: Mapping[str, xr.DataArray], grid: xr.DataArray) -> pd.DataFrame:
     columns = {name: array.variable.set_dims(grid.sizes).values for name, array in arrays.items()}
     return pd.DataFrame(
         {name: np.ravel(cells) for name, cells in columns.items()}, range(grid.size)

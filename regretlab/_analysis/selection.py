@@ -25,14 +25,14 @@ _PER_CELL = ("bound", "precision", "used")  # the last word of a name
 
 
 def default_variable(datasets: Mapping[Any, xr.Dataset]) -> str:
-    """Tracking regret if the comparator may switch, and otherwise what the bounds are on."""
-    found = datasets.values()
+    """Return tracking regret if the comparator may switch, and else what the bounds apply to."""
+    results = datasets.values()
     wanted = {
-        "tracking_regret": any(np.any(data.coords.get("budget", 0) > 0) for data in found),
-        "pseudo_regret": any(data.attrs.get("bound_on") == "pseudo_regret" for data in found),
+        "tracking_regret": any(np.any(data.coords.get("budget", 0) > 0) for data in results),
+        "pseudo_regret": any(data.attrs.get("bound_on") == "pseudo_regret" for data in results),
     }
     for name, suits in wanted.items():
-        if suits and all(name in variable_names(data) for data in found):
+        if suits and all(name in variable_names(data) for data in results):
             return name
     return "regret"
 
@@ -41,14 +41,14 @@ def selected(
     result: Result, variable: str | None, cell: Mapping[str, Any]
 ) -> tuple[dict[Leaf, xr.Dataset], str]:
     """Return the part of a result that the keywords name, and the variable to read from it."""
-    found = picked(result, cell)
-    variable = default_variable(found) if variable is None else variable
-    having = {leaf: data for leaf, data in found.items() if not _lacks_quantity(data, variable)}
-    found = having or found
-    for leaf, data in found.items():
+    datasets = picked(result, cell)
+    variable = default_variable(datasets) if variable is None else variable
+    having = {leaf: data for leaf, data in datasets.items() if not _lacks_quantity(data, variable)}
+    datasets = having or datasets
+    for leaf, data in datasets.items():
         with in_regime(leaf.regime):
             check_variable(data, variable)
-    return {leaf: for_variable(data, variable, cell) for leaf, data in found.items()}, variable
+    return {leaf: for_variable(data, variable, cell) for leaf, data in datasets.items()}, variable
 
 
 def _lacks_quantity(data: xr.Dataset, variable: str) -> bool:
@@ -63,34 +63,34 @@ def picked(result: Result, cell: Mapping[str, Any]) -> dict[Leaf, xr.Dataset]:
     A keyword applies to the leaves that have such a dimension, or such a coordinate of their
     points. Each dimension stays, so that the values chosen can be reported.
     """
-    found, wanted = leaves(result), dict(cell)
+    datasets, wanted = leaves(result), dict(cell)
     if isinstance(wanted.get("seed"), str) and wanted["seed"] == "held_out":
         del wanted["seed"]
-        found = {leaf: _held_out(data) for leaf, data in found.items()}
+        datasets = {leaf: _held_out(data) for leaf, data in datasets.items()}
     for part in reversed(Leaf._fields):
-        if part in wanted and not any(part in data.dims for data in found.values()):
-            found = _with_labels(found, part, _listed(part, wanted.pop(part)))
-    known = {name for data in found.values() for name in _pickable(data)}
+        if part in wanted and not any(part in data.dims for data in datasets.values()):
+            datasets = _with_labels(datasets, part, _as_list(part, wanted.pop(part)))
+    known = {name for data in datasets.values() for name in _selectable_names(data)}
     for name in wanted.keys() - known:
         raise unknown("dimension", name, known)
-    for leaf, data in found.items():
+    for leaf, data in datasets.items():
         with in_regime(leaf.regime):
             data = data.isel(
                 {n: _positions(data[n], v) for n, v in wanted.items() if n in data.dims}
             )
-            found[leaf] = _among_points(
+            datasets[leaf] = _select_points(
                 data, {n: v for n, v in wanted.items() if n not in data.dims}
             )
-    return found
+    return datasets
 
 
-def _pickable(data: xr.Dataset) -> list[str]:
-    """Return the dimensions, but for those of swept vectors, and the coordinates of points."""
+def _selectable_names(data: xr.Dataset) -> list[str]:
+    """Return the dimensions, except those of swept vectors, and the coordinates of points."""
     names = map(str, {*data.coords, *(dim for name in data for dim in data.variables[name].dims)})
     return [name for name in names if dimension_of(data, name)]
 
 
-def _among_points(data: xr.Dataset, wanted: Mapping[str, Any]) -> xr.Dataset:
+def _select_points(data: xr.Dataset, wanted: Mapping[str, Any]) -> xr.Dataset:
     """Keep the points whose coordinates have these values, each a value, a list or a slice.
 
     Several points may agree to the three digits that a legend prints. So all keywords first keep
@@ -100,33 +100,35 @@ def _among_points(data: xr.Dataset, wanted: Mapping[str, Any]) -> xr.Dataset:
     whole = data
     for name, dim in dims.items():
         _positions(whole[name], wanted[name])  # which refuses a value that no point has
-        if not (near := _near(data[name], wanted[name])).any():
+        if not (near := _near_wanted(data[name], wanted[name])).any():
             asked = " and ".join(f"{one} = {wanted[one]}" for one in dims if dims[one] == dim)
             raise InputError(f"the result has no {dim} with {asked}")
         data = data.isel({dim: near})
     for name, dim in dims.items():
         if not isinstance(wanted[name], slice):
             values = data[name].values
-            left = [one for one in _listed(name, wanted[name]) if _near(data[name], one).any()]
+            left = [
+                one for one in _as_list(name, wanted[name]) if _near_wanted(data[name], one).any()
+            ]
             nearest = values[[_position(name, values, one) for one in left]]
             data = data.isel({dim: np.isin(values, nearest)})
     return data
 
 
-def _near(coordinate: xr.DataArray, wanted: Any) -> np.ndarray:
+def _near_wanted(coordinate: xr.DataArray, wanted: object) -> np.ndarray:
     """Return which values lie in a slice, or are within three digits of one that is wanted."""
     values = coordinate.values
     if isinstance(wanted, slice):
-        return _within(values, wanted)
+        return _in_slice(values, wanted)
     near = np.zeros(len(values), bool)
-    for one in _listed(str(coordinate.name), wanted):
+    for one in _as_list(str(coordinate.name), wanted):
         near |= values == one
         if values.dtype.kind == "f" and isinstance(one, Real) and math.isfinite(one):
             near |= abs(values - float(one)) <= _NEAR * abs(float(one))
     return near
 
 
-def _within(values: np.ndarray, ends: slice) -> np.ndarray:
+def _in_slice(values: np.ndarray, ends: slice) -> np.ndarray:
     inside = np.ones(len(values), bool)
     if ends.start is not None:
         inside &= values >= ends.start
@@ -138,7 +140,7 @@ def _within(values: np.ndarray, ends: slice) -> np.ndarray:
 def halves_of(data: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset] | None:
     """Return the results of the first and the second half of the seeds, if there are two halves.
 
-    Of a summary's first half, only the means are its own.
+    A summary keeps only the means for its first half. The other statistics there are of all seeds.
     """
     if is_summary(data):
         if f"runs{HELD_OUT}" not in data:
@@ -177,7 +179,7 @@ def sign_of(data: xr.Dataset, variable: str) -> int:
 
 
 def for_variable(data: xr.Dataset, variable: str, named: Collection[str] = ()) -> xr.Dataset:
-    """Without the swept fields of other metrics, along which the variable only repeats."""
+    """Drop the dimensions of other metrics' swept fields, along which the variable only repeats."""
     others = [
         dim
         for dim in data.dims
@@ -187,23 +189,23 @@ def for_variable(data: xr.Dataset, variable: str, named: Collection[str] = ()) -
 
 
 def _with_labels(
-    found: dict[Leaf, xr.Dataset], part: str, labels: list[Any]
+    datasets: dict[Leaf, xr.Dataset], part: str, labels: list[Any]
 ) -> dict[Leaf, xr.Dataset]:
-    """In the order asked for."""
-    known = {getattr(leaf, part) for leaf in found}
+    """Keep the Datasets whose forecaster or regime has one of `labels`, in the order of those."""
+    known = {getattr(leaf, part) for leaf in datasets}
     for label in labels:
         if label not in known:
             raise unknown(part, label, filter(None, known))
-    kept = [leaf for label in labels for leaf in found if getattr(leaf, part) == label]
+    kept = [leaf for label in labels for leaf in datasets if getattr(leaf, part) == label]
     if part == "forecaster":
-        regimes = [leaf.regime for leaf in found]
+        regimes = [leaf.regime for leaf in datasets]
         kept.sort(key=lambda leaf: regimes.index(leaf.regime))
-    return {leaf: found[leaf] for leaf in kept}
+    return {leaf: datasets[leaf] for leaf in kept}
 
 
 @contextmanager
 def in_regime(regime: str) -> Iterator[None]:
-    """Bad input that is met inside names the regime, if that has a label."""
+    """Put the regime's label, if it has one, in front of any InputError raised in the block."""
     try:
         yield
     except InputError as error:
@@ -213,7 +215,7 @@ def in_regime(regime: str) -> Iterator[None]:
 
 
 def final(data: xr.Dataset, keep: bool = False) -> xr.Dataset:
-    """The last checkpoint, as a dimension of length 1 if `keep`."""
+    """Select the last checkpoint. With `keep`, `t` stays as a dimension of length 1."""
     if "t" not in data.dims:
         return data
     last = int(data["t"].values.argmax())
@@ -221,24 +223,27 @@ def final(data: xr.Dataset, keep: bool = False) -> xr.Dataset:
 
 
 def dims_of(data: xr.Dataset, variable: str) -> list[str]:
-    """The dimensions of a variable's mean over seeds."""
+    """Return the dimensions of a variable's mean over seeds."""
     stored = f"{variable}_mean" if is_summary(data) else variable
     return [str(dim) for dim in data[stored].dims if dim != "seed"]
 
 
 def cell_dims(data: xr.Dataset) -> list[str]:
-    """The swept parameters, of the learner and of the regime, and `rounds` if it is swept."""
+    """Return the dimensions of the cells: the swept parameters, and `rounds` if it is swept."""
     return [str(dim) for dim in data["precision"].dims] if "precision" in data else []
 
 
 def is_learners(data: xr.Dataset, dim: str) -> bool:
-    """Whether the learner chooses this parameter. Only such a parameter has a best value."""
+    """Return whether a dimension is a parameter of the learner. Only those have a best value."""
     fixed = dim in ("t", "rounds", "budget", "expert", "seed")
     return not fixed and data[dim].attrs.get("of") != "regime"
 
 
 def bound_name(data: xr.Dataset, variable: str) -> str | None:
-    """Some bandits' `bound` is on pseudo-regret, and says nothing of regret."""
+    """Return the name of the bound on a variable, or None.
+
+    Some bandits' `bound` is on pseudo-regret, and says nothing of regret.
+    """
     if variable == "tracking_regret":
         return "tracking_bound"
     if variable == data.attrs.get("bound_on", "regret"):
@@ -247,7 +252,10 @@ def bound_name(data: xr.Dataset, variable: str) -> str | None:
 
 
 def is_metric(data: xr.Dataset, variable: str) -> bool:
-    """Of the recorded metrics, those that give one number for a run. Each has a bound, if NaN."""
+    """Return whether a variable is a recorded metric that gives one number for a run.
+
+    Each of those has a variable for its bound, even if that is all NaN.
+    """
     return f"{variable}_bound" in data
 
 
@@ -261,7 +269,7 @@ def symbol(dim: str) -> str:
     return _SYMBOLS.get(dim, dim)
 
 
-def value_text(value: Any) -> str:
+def value_text(value: object) -> str:
     if isinstance(value, float) and 999.5 <= abs(value) < 1e6:
         return f"{value:,.0f}"
     if isinstance(value, float):
@@ -270,7 +278,7 @@ def value_text(value: Any) -> str:
 
 
 def cell_text(data: xr.Dataset, dims: Iterable[str]) -> str:
-    """Such as "β = 0.5, α = 2 × tuned", for dimensions that are down to one value."""
+    """Return text such as "β = 0.5, α = 2 × tuned", for dimensions that have one value left."""
     parts = [
         f"{symbol(name)} = {value_text(data[name].item())} {data[name].attrs.get('units', '')}"
         for name in naming(data, dims)
@@ -296,32 +304,34 @@ def check_variable(data: xr.Dataset, variable: str) -> None:
     raise unknown("variable", variable, names)
 
 
-def _listed(name: str, wanted: Any) -> list[Any]:
+def _as_list(name: str, wanted: object) -> list[Any]:
     values = np.ravel(np.asarray(wanted, object)).tolist()
     if not values:
         raise InputError(f"{name} selects nothing")
     return values
 
 
-def _positions(coordinate: xr.DataArray, wanted: Any) -> list[int] | np.ndarray:
-    """A value, a list of values, or a slice that includes both its ends."""
+def _positions(coordinate: xr.DataArray, wanted: object) -> list[int] | np.ndarray:
+    """Return the indices of a value, a list of values, or a slice that includes both its ends."""
     name, values = str(coordinate.name), coordinate.values
     if not isinstance(wanted, slice):
-        return list(dict.fromkeys(_position(name, values, one) for one in _listed(name, wanted)))
+        return list(dict.fromkeys(_position(name, values, one) for one in _as_list(name, wanted)))
     ends = [end for end in (wanted.start, wanted.stop) if end is not None]
     numeric = values.dtype.kind in "iuf" and all(isinstance(end, Real) for end in ends)
     if wanted.step is not None or (ends and not numeric):
         raise InputError(f"a slice of {name} takes a least and a greatest number, not {wanted}")
-    if not (inside := _within(values, wanted)).any():
-        raise InputError(f"no {name} lies in {wanted}. It has {_some(values)}")
+    if not (inside := _in_slice(values, wanted)).any():
+        raise InputError(f"no {name} lies in {wanted}. It has {_first_values_text(values)}")
     return np.flatnonzero(inside)
 
 
-def _position(name: str, values: np.ndarray, wanted: Any) -> int:
+def _position(name: str, values: np.ndarray, wanted: object) -> int:
     if (equal := np.flatnonzero(values == wanted)).size:
         return int(equal[0])
     if values.dtype.kind not in "iuf" or not isinstance(wanted, Real) or not math.isfinite(wanted):
-        raise InputError(f"the result has no {name} = {wanted!r}. It has {_some(values)}")
+        raise InputError(
+            f"the result has no {name} = {wanted!r}. It has {_first_values_text(values)}"
+        )
     distance = abs(values.astype(float) - float(wanted))
     nearest = int(distance.argmin())
     if values.dtype.kind == "f" and distance[nearest] <= _NEAR * abs(float(wanted)):
@@ -330,9 +340,9 @@ def _position(name: str, values: np.ndarray, wanted: Any) -> int:
     raise InputError(f"the result has no {name} = {wanted}. The nearest is {hint}")
 
 
-def _some(values: np.ndarray) -> str:
+def _first_values_text(values: np.ndarray) -> str:
     shown = [value_text(value) for value in values[:_LONGEST_LISTED].tolist()]
-    return ", ".join(shown + ["…"] * (len(values) > _LONGEST_LISTED))
+    return ", ".join([*shown, "…"] if len(values) > _LONGEST_LISTED else shown)
 
 
 def is_summary(data: xr.Dataset) -> bool:
@@ -340,7 +350,7 @@ def is_summary(data: xr.Dataset) -> bool:
 
 
 def variable_names(data: xr.Dataset) -> list[str]:
-    """Those that have a mean over seeds."""
+    """Return the names of the variables that have a mean over seeds."""
     names = [str(name) for name in data.data_vars]
     if is_summary(data):
         return [name.removesuffix("_mean") for name in names if name.endswith("_mean")]

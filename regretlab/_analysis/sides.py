@@ -1,4 +1,4 @@
-"""The final values that are set against each other, in a comparison or a table."""
+"""The final values that a comparison or a table sets against each other."""
 
 from collections.abc import Collection, Mapping
 from functools import reduce
@@ -28,7 +28,7 @@ class Side(NamedTuple):
     choice: Choice
     problem: dict[str, Any]  # the horizon, budget and regime's parameters
     swept: list[str]  # those of them that are dimensions
-    own: Statistics
+    statistics: Statistics
     values: np.ndarray | None  # [seeds]; None where runs cannot be paired
     log_ratio: np.ndarray | None
     sign: int  # 1 if lower is better, −1 if higher is, and 0 if neither
@@ -36,7 +36,7 @@ class Side(NamedTuple):
     @property
     def cost(self) -> tuple[bool, float]:
         """A key that sorts the best side first, and one without a number last."""
-        return np.isnan(self.own["mean"]), self.sign * self.own["mean"]
+        return np.isnan(self.statistics["mean"]), self.sign * self.statistics["mean"]
 
     def less(self, other: "Side", level: float) -> Statistics:
         """Return the statistics of the paired difference, and the share that this side wins."""
@@ -45,7 +45,7 @@ class Side(NamedTuple):
         gap = weighted(self.values, self.log_ratio) - weighted(other.values, other.log_ratio)
         is_ahead = self.values < other.values if self.sign > 0 else self.values > other.values
         wins = weighted(is_ahead, self.log_ratio).mean() if self.sign else np.nan
-        return _plain(statistics_of(gap, level)) | {"wins": float(wins)}
+        return _as_scalars(statistics_of(gap, level)) | {"wins": float(wins)}
 
 
 def sides_of(datasets: Datasets, variable: str, named: Collection[str], level: float) -> list[Side]:
@@ -63,7 +63,7 @@ def sides_of(datasets: Datasets, variable: str, named: Collection[str], level: f
 def unpaired_sides(
     datasets: Mapping[str, xr.Dataset], variable: str, named: Collection[str], level: float
 ) -> list[Side]:
-    """Return a side for each forecaster, named cell and problem, each on its own seeds."""
+    """Return a side for each forecaster, named cell and problem, without matching their seeds."""
     finals = {label: final(data) for label, data in datasets.items()}
     return [_side(c, variable, level, paired=False) for c in choices(finals, variable, named)]
 
@@ -74,7 +74,7 @@ def common_seeds(datasets: Mapping[str, xr.Dataset]) -> np.ndarray:
 
 
 def _narrow(data: xr.Dataset, names: list[str], seeds: np.ndarray) -> xr.Dataset:
-    """Drop the other variables, which every selection would otherwise go through."""
+    """Keep only these variables and seeds, so that later selections are fast."""
     data = data[[name for name in dict.fromkeys(names) if name in data]].compute()
     return data.sel(seed=seeds) if "seed" in data.dims else data
 
@@ -82,16 +82,16 @@ def _narrow(data: xr.Dataset, names: list[str], seeds: np.ndarray) -> xr.Dataset
 def _side(choice: Choice, variable: str, level: float, paired: bool) -> Side:
     data = choice.data
     swept = [dim for dim in choice.given if not is_learners(data, dim)]
-    fixed = ["budget"] * (variable == "tracking_regret") + ["rounds", "t"]
+    fixed = ["budget", "rounds", "t"] if variable == "tracking_regret" else ["rounds", "t"]
     problem = {name: data[name].item() for name in swept + fixed if name in data.coords}
     choice = choice._replace(given=[dim for dim in choice.given if dim not in swept])
     values = np.atleast_1d(data[variable].values) if paired else None
     log_ratio = np.atleast_1d(data[LOG_RATIO].values) if paired and LOG_RATIO in data else None
-    own = _plain(mean_over_seeds(data, variable, level).data_vars.variables)
-    return Side(choice, problem, swept, own, values, log_ratio, sign_of(data, variable))
+    statistics = _as_scalars(mean_over_seeds(data, variable, level).data_vars.variables)
+    return Side(choice, problem, swept, statistics, values, log_ratio, sign_of(data, variable))
 
 
-def _plain(statistics: Any) -> Statistics:
+def _as_scalars(statistics: Mapping[Any, Any]) -> Statistics:
     return {name: value.item() for name, value in statistics.items()}
 
 
@@ -101,8 +101,8 @@ def _warn_if_regimes_differ(datasets: Datasets) -> None:
         warn(f"the results are of different regimes: {' and '.join(named)}")
 
 
-def by_problem(sides: list[Side]) -> dict[frozenset[Any], list[Side]]:
-    groups: dict[frozenset[Any], list[Side]] = {}
+def by_problem(sides: list[Side]) -> dict[frozenset[tuple[str, object]], list[Side]]:
+    groups: dict[frozenset[tuple[str, object]], list[Side]] = {}
     for side in sides:
         groups.setdefault(frozenset(side.problem.items()), []).append(side)
     return groups

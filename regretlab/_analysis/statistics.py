@@ -37,35 +37,44 @@ _TAIL_COLUMNS = ["statistic", "at", "estimate", "low", "high", "seeds"]
 def mean(
     result: Result, variable: str | None = None, *, level: float = 0.95, **cell: Any
 ) -> pd.DataFrame:
-    """The mean over seeds in each cell, with its interval.
+    """Return the mean over seeds in each cell, with its confidence interval.
 
-    The interval is Student's, unless a few seeds carry the mean. It then comes from the variable's
-    range, or is infinite on the side of the rare runs.
-
-    Importance-sampled runs are weighted by their likelihood ratios, which a plain average ignores.
+    The interval is Student's, unless a few seeds dominate the mean. It then comes from the
+    variable's range, or is infinite on the side of the rare runs. Importance-sampled runs are
+    weighted by their likelihood ratios, which a plain average would ignore.
 
     Args:
         result: what `simulate` or `open` returns.
-        variable: by default tracking regret if the comparator may switch, or what `bound` is on.
-        level: the confidence level.
+        variable: the variable to average. By default tracking regret if the comparator may switch,
+            and otherwise the variable that `bound` applies to.
+        level: the confidence level; 0.95 by default.
         **cell: a value, list or slice of any dimension, or of `forecaster` or `regime`. Without
             `t`, the last checkpoint is used; `t=slice(None)` gives them all.
 
     Returns:
-        A row for each cell, with mean, low, high, stderr, seeds and effective_seeds. The last is
-        (Σ|x|)²/Σx² over the weighted values: roughly how many seeds carry the mean.
+        A DataFrame with a row for each cell, and the columns mean, low, high, stderr, seeds and
+        effective_seeds. The last is (Σ|x|)²/Σx² over the weighted values: roughly how many seeds
+        contribute to the mean.
 
     Warns:
-        ResultWarning: a few seeds carry a mean.
+        ResultWarning: a few seeds dominate a mean.
+
+    Example:
+        >>> import regretlab as rl
+        >>> result = rl.simulate(rl.Hedge(beta=[0.1, 1]), rl.IID([0.3, 0.5]), rounds=100, seeds=64)
+        >>> print(rl.mean(result)[["beta", "mean", "low", "high"]].round(1))
+        regret  beta  mean  low  high
+        0        0.1   5.9  5.7   6.2
+        1        1.0   1.5  1.4   1.7
     """
     datasets, variable = selected(result, variable, cell)
     frames = {}
     for label, whole in datasets.items():
         data = whole if "t" in cell else final(whole, keep=True)
-        found = mean_over_seeds(data, variable, level)
-        warn_if_fragile(found, variable_text(data, variable, str(label)))
-        frames[label] = _frame(found[_MEAN_COLUMNS], dims_of(data, variable))
-    return _joined(frames, variable, _MEAN_COLUMNS)
+        means = mean_over_seeds(data, variable, level)
+        warn_if_fragile(means, variable_text(data, variable, str(label)))
+        frames[label] = _to_frame(means[_MEAN_COLUMNS], dims_of(data, variable))
+    return _join_frames(frames, variable, _MEAN_COLUMNS)
 
 
 def slope(
@@ -76,49 +85,61 @@ def slope(
     level: float = 0.95,
     **cell: Any,
 ) -> pd.DataFrame:
-    """Fits mean ≈ constant·x^slope in each cell, by least squares on the logarithms.
+    """Fit mean ≈ constant·x^slope in each cell, by least squares on the logarithms.
 
     All points share their seeds, so their errors are correlated. The interval allows for that by
     the delta method. It covers the noise of the seeds, not the question whether a power law holds.
 
     Args:
         result: what `simulate` or `open` returns.
-        variable: by default tracking regret if the comparator may switch, or what `bound` is on.
-        against: x, a positive coordinate along one dimension; by default `rounds` if that is swept,
-            and otherwise `t`. Unless `t` is selected, a fit against it starts at a tenth of the
-            horizon.
-        level: the confidence level.
+        variable: the variable to fit. By default tracking regret if the comparator may switch, and
+            otherwise the variable that `bound` applies to.
+        against: the name of x, a positive coordinate along one dimension; by default `rounds` if
+            that is swept, and otherwise `t`. Unless `t` is selected, a fit against it starts at a
+            tenth of the horizon.
+        level: the confidence level; 0.95 by default.
         **cell: a value, list or slice of any dimension, such as `t=slice(100, 5000)`.
 
     Returns:
-        A row for each cell, with slope, low, high, constant, misfit (the largest distance of a log
-        mean from the line), the first and last x, and seeds.
+        A DataFrame with a row for each cell, and the columns slope, low, high, constant, misfit
+        (the largest distance of a log mean from the line), first and last (the range of x), and
+        seeds.
 
     Warns:
-        ResultWarning: a few seeds carry a mean; or a mean is not positive, and its slope is NaN.
+        ResultWarning: a few seeds dominate a mean; or a mean is not positive, and its slope is NaN.
+
+    Example:
+        On fair coins, regret grows as the square root of the round.
+
+        >>> import regretlab as rl
+        >>> result = rl.simulate(rl.Hedge(), rl.IID([0.5, 0.5]), rounds=1000, seeds=1024)
+        >>> round(rl.slope(result).slope.item(), 1)
+        0.5
     """
     datasets, variable = selected(result, variable, cell)
     frames = {}
     for label, whole in datasets.items():
         name = against or ("rounds" if "rounds" in whole.coords and whole["rounds"].ndim else "t")
-        data, dim = _points(whole, variable, name, "t" in cell)
+        data, dim = _data_to_fit(whole, variable, name, "t" in cell)
         means, what = (
             mean_over_seeds(data, variable, level),
             variable_text(data, variable, str(label)),
         )
         warn_if_fragile(means, what)
-        found = _fit(data, variable, means, data[name], level)
-        if missing := int(found["slope"].isnull().sum()):
+        fits = _fit_power_law(data, variable, means, data[name], level)
+        if missing := int(fits["slope"].isnull().sum()):
             warn(
                 f"the mean of {what} is not always positive and finite, so {missing} of "
-                f"{found['slope'].size} slopes are NaN. Fit a part, as with {dim}=slice(…)"
+                f"{fits['slope'].size} slopes are NaN. Fit a part, as with {dim}=slice(…)"
             )
-        frames[label] = _frame(found, [d for d in dims_of(data, variable) if d != dim])
-    return _joined(frames, variable, _SLOPE_COLUMNS)
+        frames[label] = _to_frame(fits, [d for d in dims_of(data, variable) if d != dim])
+    return _join_frames(frames, variable, _SLOPE_COLUMNS)
 
 
-def _points(data: xr.Dataset, variable: str, name: str, t_given: bool) -> tuple[xr.Dataset, str]:
-    """The data to fit, and the dimension that the coordinate `name` runs along."""
+def _data_to_fit(
+    data: xr.Dataset, variable: str, name: str, t_given: bool
+) -> tuple[xr.Dataset, str]:
+    """Return the data to fit, and the dimension that the coordinate `name` runs along."""
     dims = dims_of(data, variable)
     known = [str(n) for n, x in data.coords.items() if x.ndim == 1 and x.dims[0] in dims]
     if name not in known:
@@ -139,7 +160,7 @@ def _points(data: xr.Dataset, variable: str, name: str, t_given: bool) -> tuple[
     return data, dim
 
 
-def _fit(
+def _fit_power_law(
     data: xr.Dataset, variable: str, means: xr.Dataset, x: xr.DataArray, level: float
 ) -> xr.Dataset:
     dim, mean = str(x.dims[0]), means["mean"]
@@ -178,7 +199,7 @@ def tail(
     level: float = 0.95,
     **cell: Any,
 ) -> pd.DataFrame:
-    """Quantiles over seeds, and probabilities of exceeding thresholds, with intervals.
+    """Return quantiles over seeds and probabilities of exceeding thresholds, with intervals.
 
     The intervals hold whatever the distribution: order statistics for a quantile, and Clopper and
     Pearson's for a probability. A summarised study's are widened by its bins. Importance-sampled
@@ -186,24 +207,33 @@ def tail(
 
     Args:
         result: what `simulate` or `open` returns.
-        variable: by default tracking regret if the comparator may switch, or what `bound` is on.
+        variable: the variable to describe. By default tracking regret if the comparator may switch,
+            and otherwise the variable that `bound` applies to.
         quantiles: probabilities; by default 0.5, 0.9 and 0.99, or none if `above` is given.
-        above: thresholds. "bound" stands for each cell's own, and gives NaN where it has none.
-        level: the confidence level.
+        above: thresholds; none by default. "bound" stands for each cell's bound, and gives NaN
+            where there is none.
+        level: the confidence level; 0.95 by default.
         **cell: a value, list or slice of any dimension, or of `forecaster` or `regime`. Without
             `t`, the last checkpoint is used.
 
     Returns:
-        A row for each cell and `statistic`: "quantile" `at` a probability, or "exceedance" `at` a
-        threshold. Then come estimate, low, high and seeds. An end is infinite if there are too few
-        seeds to place it.
+        A DataFrame with a row for each cell and `statistic`: "quantile" `at` a probability, or
+        "exceedance" `at` a threshold. Then come estimate, low, high and seeds. An end is infinite
+        if there are too few seeds to place it.
 
     Warns:
-        ResultWarning: a few importance-sampled seeds carry a probability.
+        ResultWarning: a few importance-sampled seeds dominate a probability.
+
+    Example:
+        >>> import regretlab as rl
+        >>> result = rl.simulate(rl.Hedge(beta=[0.1, 1]), rl.IID([0.3, 0.5]), rounds=100, seeds=64)
+        >>> print(rl.tail(result, above="bound", beta=1)[["at", "estimate", "high"]].round(2))
+        regret     at  estimate  high
+        0       13.19       0.0  0.06
     """
     datasets, variable = selected(result, variable, cell)
     check_checkpoint(result, cell)
-    probabilities, thresholds = _requests(quantiles, above)
+    probabilities, thresholds = _checked_requests(quantiles, above)
     level, frames = checked_level(level), {}
     for label, whole in datasets.items():
         data = whole if "t" in cell else final(whole, keep=True)
@@ -215,15 +245,15 @@ def tail(
             for row in _tail_rows(sample, probabilities, limits, level):
                 table.append(where | dict(zip(_TAIL_COLUMNS, (*row, sample.seeds), strict=True)))
                 if isinstance(sample, Weighted):
-                    shares.append(_support(sample, *row[:3]))
+                    shares.append(_supporting_share(sample, *row[:3]))
         if shares:
             what = variable_text(data, variable, str(label))
             warn_if_fragile(xr.concat(shares, "row"), f"the tail of {what}")
         frames[label] = pd.DataFrame(table)
-    return _joined(frames, variable, _TAIL_COLUMNS)
+    return _join_frames(frames, variable, _TAIL_COLUMNS)
 
 
-def _requests(quantiles: Any, above: Any) -> tuple[list[float], list[Any]]:
+def _checked_requests(quantiles: object, above: object) -> tuple[list[float], list[Any]]:
     thresholds = np.ravel(np.asarray(above, object)).tolist()
     if quantiles is None:
         quantiles = () if thresholds else (0.5, 0.9, 0.99)
@@ -252,13 +282,13 @@ def _tail_rows(
         yield "exceedance", x, *((np.nan,) * 3 if np.isnan(x) else sample.exceedance(x, level))
 
 
-def _support(sample: Weighted, statistic: str, at: float, value: float) -> xr.Dataset:
-    """The weighted share of runs that a row rests on."""
+def _supporting_share(sample: Weighted, statistic: str, at: float, value: float) -> xr.Dataset:
+    """Return the estimate of the weighted share of runs that a row of `tail` rests on."""
     return sample.share(sample.upper >= value if statistic == "quantile" else sample.upper > at)
 
 
-def _frame(columns: xr.Dataset, dims: list[str]) -> pd.DataFrame:
-    """A row for each cell: its coordinates, then the variables."""
+def _to_frame(columns: xr.Dataset, dims: list[str]) -> pd.DataFrame:
+    """Return a row for each cell, with its coordinates and then the variables."""
     bare = columns.reset_coords(drop=True)
     if not dims:
         return pd.DataFrame({name: [array.item()] for name, array in bare.items()})
@@ -267,8 +297,13 @@ def _frame(columns: xr.Dataset, dims: list[str]) -> pd.DataFrame:
     return bare.to_dataframe(dims).reset_index()[[*names, *columns.data_vars]]
 
 
-def _joined(frames: Mapping[Leaf, pd.DataFrame], variable: str, last: list[str]) -> pd.DataFrame:
-    """One table, with the columns `last` at its right. A parameter that a row lacks is NaN."""
+def _join_frames(
+    frames: Mapping[Leaf, pd.DataFrame], variable: str, last: list[str]
+) -> pd.DataFrame:
+    """Join the tables, with the columns `last` at the right.
+
+    A parameter that a row lacks is NaN.
+    """
     labelled = [frame.assign(**leaf._asdict()) for leaf, frame in frames.items()]
     table = pd.concat(labelled, ignore_index=True)
     last = [name for name in table if name in ("rounds", "t") and name not in last] + last

@@ -9,7 +9,7 @@ from regretlab._analysis.intervals import FEWEST_FOR_A_RISK, mean_over_seeds
 from regretlab._analysis.ranges import range_of
 from regretlab._analysis.risk_curves import curves_of, drawn_checkpoints
 
-FALSE_ALARMS = 0.01  # the chance of one in a whole curve, shared out among its checkpoints
+FALSE_ALARMS = 0.01  # the chance of a false alarm in a whole curve, split among its checkpoints
 _ROUNDING = 1e-4  # of the curve, for weights in float32
 _UNDERFLOW = 1e-290
 

@@ -79,7 +79,7 @@ def _of_study(scores: Mapping[str, Score]) -> tuple[str, str, str]:
     }
     sides = _ranked(datasets, variable)
     what = name_of(variable)
-    ranked = [side for side in sides if not math.isnan(side.own["mean"])]
+    ranked = [side for side in sides if not math.isnan(side.statistics["mean"])]
     lacking = [label for label in scores if label not in [side.choice.label for side in ranked]]
     caveats = [f"There is no number for {', '.join(lacking)}."] * bool(lacking)
     if not ranked:
@@ -90,14 +90,18 @@ def _of_study(scores: Mapping[str, Score]) -> tuple[str, str, str]:
     label, data = first.choice.label, scores[first.choice.label].data
     swept = [dim for dim in first.swept if data.sizes[dim] > 1]
     where = f" at {cell_text(first.choice.data, swept)}" if swept else ""
-    reach = with_interval(*(first.own[part] for part in ("mean", "low", "high")))
+    reach = with_interval(*(first.statistics[part] for part in ("mean", "low", "high")))
     cell = f", with {cell_text(first.choice.data, first.choice.best)}" * bool(first.choice.best)
     best = f"the {'least' if first.sign > 0 else 'greatest'} {what}"
     sentences: list[str]
     if not others:
         headline, sentences = f"{label} ends with {what} {reach}{where}{cell}.", []
-    elif first.own["mean"] == others[0].own["mean"]:
-        tied = [side.choice.label for side in ranked if side.own["mean"] == first.own["mean"]]
+    elif first.statistics["mean"] == others[0].statistics["mean"]:
+        tied = [
+            side.choice.label
+            for side in ranked
+            if side.statistics["mean"] == first.statistics["mean"]
+        ]
         headline, sentences = f"{' and '.join(tied)} tie for {best}{where}: {reach}.", []
     else:
         headline = f"{label} has {best}{where}: {reach}{cell}."
@@ -105,14 +109,14 @@ def _of_study(scores: Mapping[str, Score]) -> tuple[str, str, str]:
     if first.choice.held_out:
         sentences.append(
             f"Cells were chosen on half of the seeds, and these figures are from the other "
-            f"{first.own['seeds']:,}."
+            f"{first.statistics['seeds']:,}."
         )
     elif any(side.choice.best for side in ranked):
         sentences.append("Cells were chosen in hindsight.")
     at = {d: int(np.argmax(data[d].values == problem[d])) for d in scores[label].problem_dims}
     if edge := edge_remarks(scores[label]).isel(at, missing_dims="ignore").item():
         sentences.append(edge[0].upper() + edge[1:])
-    if first.own["fragile"]:
+    if first.statistics["fragile"]:
         sentences.append("A few seeds carry this mean, so its interval is wide.")
     return label, headline, " ".join([*sentences, *_tally(scores, first.sign), *caveats])
 
@@ -132,9 +136,9 @@ def _lead(first: Side, others: list[Side]) -> Iterator[str]:
     second, better = others[0], "less" if first.sign > 0 else "more"
     pairs = [(side, first) if first.sign > 0 else (first, side) for side in others]
     if first.values is None:
-        gap = number(abs(second.own["mean"] - first.own["mean"]))
+        gap = number(abs(second.statistics["mean"] - first.statistics["mean"]))
         yield f"That is {gap} {better} than {second.choice.label}, which comes next."
-        leads = [higher.own["low"] - lower.own["high"] for higher, lower in pairs]
+        leads = [higher.statistics["low"] - lower.statistics["high"] for higher, lower in pairs]
         sure, unsure = "Its 95% interval overlaps no other.", "Its 95% interval overlaps that of"
     else:
         gaps = [higher.less(lower, _LEVEL) for higher, lower in pairs]
@@ -147,7 +151,7 @@ def _lead(first: Side, others: list[Side]) -> Iterator[str]:
         sure = "Each of its leads is beyond the paired 95% interval."
         unsure = "Chance could explain, at the 95% level, its lead over"
     close = [side.choice.label for side, lead in zip(others, leads, strict=True) if not lead > 0]
-    if min(side.own["seeds"] for side in (first, *others)) < 2:
+    if min(side.statistics["seeds"] for side in (first, *others)) < 2:
         yield "One run gives no interval, so this may be chance."
     else:
         yield f"{unsure} {', '.join(close)}." if close else sure
