@@ -34,12 +34,13 @@ MOST_BYTES = 5_000_000
 
 
 class Keys(BaseModel):
-    """A table of a config, with no other keys and no quiet conversions."""
+    """A table of a config that allows no unknown keys and no implicit conversions."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
 K = TypeVar("K", bound=Keys)
+_Part = TypeVar("_Part", Learner, Regime)
 
 
 class _Tables(Keys):
@@ -53,12 +54,16 @@ class _Tables(Keys):
 
 
 # The options' values are checked by `simulate`, so that both give the same messages.
-_OPTION_KEYS: dict[str, Any] = {name: (Any, None) for name, own in OPTIONS.items() if own.in_config}
+_OPTION_KEYS: dict[str, Any] = {
+    name: (Any, None) for name, option in OPTIONS.items() if option.in_config
+}
 _TopLevel = create_model("_TopLevel", __base__=_Tables, **_OPTION_KEYS)
 
 
 @dataclass(frozen=True)
 class Config:
+    """The forecasters, regimes and options that a config file describes."""
+
     path: Path
     text: str  # with the overrides made
     overrides: tuple[str, ...]  # each is KEY=VALUE
@@ -74,15 +79,18 @@ def load_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
     """Build what the file describes. This imports any `module:Name` in it."""
     path = Path(path)
     with opened_config(path, _TopLevel, overrides) as (text, top):
-        return _config(path, text, tuple(overrides), top)
+        return _build_config(path, text, tuple(overrides), top)
 
 
 @contextmanager
 def opened_config(
     path: Path, keys: type[K], overrides: Sequence[str] = ()
 ) -> Iterator[tuple[str, K]]:
-    """The file's text and its top level. A mistake met in the block names the file too."""
-    text = _text(path)
+    """Yield a config's text and its checked top level.
+
+    An InputError in the block names the file.
+    """
+    text = _read_text(path)
     try:
         with in_file(path):
             text = overridden(text, overrides)
@@ -95,7 +103,7 @@ def opened_config(
 
 @contextmanager
 def in_file(path: Path, label: str = "") -> Iterator[None]:
-    """Say that any bad input met inside lies in this file, under any forecaster's `label`."""
+    """Put the file's path, and any `label`, in front of an InputError raised in the block."""
     try:
         yield
     except InputError as error:
@@ -104,7 +112,7 @@ def in_file(path: Path, label: str = "") -> Iterator[None]:
 
 
 def validated(keys: type[K], table: Mapping[str, Any]) -> K:
-    """The table as `keys`. A misspelt key is reported before the one that it leaves out."""
+    """Validate a table as the model `keys`. A misspelt key is reported before a missing one."""
     for key in table:
         if key not in keys.model_fields:
             raise unknown("key", key, keys.model_fields)
@@ -123,7 +131,7 @@ def validated(keys: type[K], table: Mapping[str, Any]) -> K:
     raise ConfigError(key, f"{problem}, not {error['input']!r:.80}")
 
 
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     if path.is_dir():
         raise InputError(f"{path} is a folder, not a config")
     if not path.exists():
@@ -137,10 +145,10 @@ def _text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text, as TOML must be: save it as UTF-8") from None
 
 
-def _config(path: Path, text: str, overrides: tuple[str, ...], top: _Tables) -> Config:
+def _build_config(path: Path, text: str, overrides: tuple[str, ...], top: _Tables) -> Config:
     files = Files(path.parent)
-    options = _options(top, files)
-    regime = _regimes(top, files)
+    options = _build_options(top, files)
+    regime = _build_regimes(top, files)
     if not top.forecasters:
         problem = (
             "forecasters is missing" if top.forecasters is None else "there are no forecasters"
@@ -162,28 +170,28 @@ def _config(path: Path, text: str, overrides: tuple[str, ...], top: _Tables) -> 
     )
 
 
-def _options(top: _Tables, files: Files) -> dict[str, Any]:
+def _build_options(top: _Tables, files: Files) -> dict[str, Any]:
     options = {
-        key: _counts(key, value, files) if OPTIONS[key].takes_grid else value
+        key: _build_counts(key, value, files) if OPTIONS[key].takes_grid else value
         for key, value in top
         if key in OPTIONS and key in top.model_fields_set
     }
     if "record" in options:
         with at("record"):
-            options["record"] = _recorded(options["record"], files)
+            options["record"] = _build_recorded(options["record"], files)
     return options
 
 
-def _recorded(item: Any, files: Files) -> Any:
-    """A table or a `module:Name` is a metric. `simulate` checks the rest."""
+def _build_recorded(item: Any, files: Files) -> Any:
+    """Build a metric from each table or `module:Name` in `record`. `simulate` checks the rest."""
     if isinstance(item, list):
-        return [_recorded(one, files) for one in item]
+        return [_build_recorded(one, files) for one in item]
     if isinstance(item, str) and kinds.is_import_path(item):
         item = {"kind": item}
     return build(item, files, kinds.METRICS, along="variant") if isinstance(item, dict) else item
 
 
-def _counts(key: str, value: Any, files: Files) -> Any:
+def _build_counts(key: str, value: Any, files: Files) -> Any:
     if not isinstance(value, dict):
         return value
     with at(key):
@@ -196,38 +204,40 @@ def _counts(key: str, value: Any, files: Files) -> Any:
         return grid(value, whole=True)
 
 
-def _regimes(top: _Tables, files: Files) -> Regime | dict[str, Regime]:
+def _build_regimes(top: _Tables, files: Files) -> Regime | dict[str, Regime]:
     if top.regime is not None and top.regimes is not None:
         raise InputError("give one [regime], or several as [regimes.NAME], but not both")
     if top.regime is not None:
         if top.regime and all(isinstance(value, dict) for value in top.regime.values()):
             raise ConfigError("regime", "needs a kind. For several regimes, write [regimes.NAME]")
-        return _part("regime", top.regime, files, Regime, kinds.REGIMES)
+        return _build_part("regime", top.regime, files, Regime, kinds.REGIMES)
     if not top.regimes:
         raise InputError("regime is missing: add [regime], or several as [regimes.NAME]")
     return {
-        label: _labelled("regimes", label, table, files, Regime, kinds.REGIMES)
+        label: _build_labelled("regimes", label, table, files, Regime, kinds.REGIMES)
         for label, table in top.regimes.items()
     }
 
 
 def labelled_forecaster(label: str, table: dict[str, Any], files: Files) -> Learner:
     groups = kinds.FORECASTERS, kinds.BANDITS, kinds.CONVEX
-    return _labelled("forecasters", label, table, files, Learner, *groups)
+    return _build_labelled("forecasters", label, table, files, Learner, *groups)
 
 
-def _labelled(
-    parent: str, label: str, table: dict[str, Any], files: Files, base: type, *groups: str
-) -> Any:
-    """The label serves as the kind, if the table gives none."""
+def _build_labelled(
+    parent: str, label: str, table: dict[str, Any], files: Files, base: type[_Part], *groups: str
+) -> _Part:
+    """Build a labelled forecaster or regime. If the table gives no kind, its label is the kind."""
     key = f"{parent}.{label}"
     if "kind" not in table and not kinds.is_kind(label, *groups):
         problem = unknown("kind", label, kinds.catalogue(*groups))
         raise ConfigError(key, f"{problem}. Under a label of your own, give a kind")
-    return _part(key, {"kind": label} | table, files, base, *groups)
+    return _build_part(key, {"kind": label} | table, files, base, *groups)
 
 
-def _part(key: str, table: dict[str, Any], files: Files, base: type, *groups: str) -> Any:
+def _build_part(
+    key: str, table: dict[str, Any], files: Files, base: type[_Part], *groups: str
+) -> _Part:
     with at(key):
         try:
             part = build(table, files, *groups, along="instance" if base is Regime else "point")

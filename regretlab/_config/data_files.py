@@ -1,7 +1,7 @@
-"""The numbers that a config takes from a user's file."""
+"""Reads the numbers that a config takes from a user's data file."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,14 +21,17 @@ READER_KEYS = ("file", *READ_OPTIONS)
 
 @dataclass
 class Files:
-    """Each method takes the keys that it uses out of `keys`, a table of the config."""
+    """Reads the files that a config names.
+
+    Each method pops the keys it uses from the table `keys`.
+    """
 
     folder: Path
     notes: list[str] = field(default_factory=list)  # what was detected, to show the user
 
     def forecasts(self, keys: dict[str, Any]) -> dict[str, Any]:
         """Return the arguments of `Forecasts`."""
-        outcome = _text(keys, "outcome", "the name of the column that is being forecast")
+        outcome = _pop_text(keys, "outcome", "the name of the column that is being forecast")
         name, layout = self._one_series(keys, outcome)
         table, names, advice = layout.table, layout.names, layout.values[0]
         outcomes = table.column(outcome)
@@ -43,7 +46,7 @@ class Files:
         return {"advice": advice[scored], "outcomes": outcomes[scored], "names": names}
 
     def losses(self, keys: dict[str, Any]) -> dict[str, Any]:
-        """The arguments of `LossTable`."""
+        """Return the arguments of `LossTable`."""
         sleeping = keys.pop("sleeping", False)
         if not isinstance(sleeping, bool):
             raise InputError(f"sleeping must be true or false, not {sleeping!r}")
@@ -57,19 +60,22 @@ class Files:
         return {"losses": table.values, "names": table.names} | awake_if_needed
 
     def array(self, keys: dict[str, Any]) -> np.ndarray:
-        """One `column` [rows], or else all of them [rows, columns]."""
+        """Return the `column` that the keys name [rows], or else all columns [rows, columns]."""
         for key in keys.keys() - {"column", *READER_KEYS}:
             raise unknown("key", key, ("column", *READER_KEYS))
-        column = _text(keys, "column", "a column's name") if "column" in keys else None
+        column = _pop_text(keys, "column", "a column's name") if "column" in keys else None
         name, table = self._read(keys, read_table, needed=column)
-        wanted: Any = slice(None) if column is None else table.find(column)
+        wanted: slice | int = slice(None) if column is None else table.find(column)
         gaps = np.zeros(table.values.shape, bool)
         gaps[:, wanted] = np.isnan(table.values[:, wanted])
         _refuse_gaps(name, table, gaps)
         return table.values[:, wanted]
 
     def columns(self, keys: dict[str, Any], usable: Collection[str]) -> dict[str, np.ndarray]:
-        """Each column of numbers, by name. To leave out one with a `usable` name is an error."""
+        """Return each column of numbers by name.
+
+        An unreadable one with a `usable` name is an error.
+        """
         for key in keys.keys() - set(READER_KEYS):
             raise unknown("key", key, READER_KEYS)
         name, table = self._read({"row_order": "file"} | keys, read_table, allow_infinite=True)
@@ -81,8 +87,8 @@ class Files:
         return dict(zip(table.names, table.values.T, strict=True))
 
     def source(self, keys: dict[str, Any]) -> tuple[Path, dict[str, Any]]:
-        """The file, and the options for reading it."""
-        name = _text(keys, "file", "a path, counted from the config's folder")
+        """Return the file's path, and the options for reading it."""
+        name = _pop_text(keys, "file", "a path, counted from the config's folder")
         options = {key: keys.pop(key) for key in READ_OPTIONS if key in keys}
         for key in options.keys() & {"sheet", "date_column"}:
             options[key] = str(options[key])  # a sheet called 2024 is easily written unquoted
@@ -104,26 +110,28 @@ class Files:
             )
         return name, layout
 
-    def _read(self, keys: dict[str, Any], reader: Any, **needs: Any) -> tuple[str, Any]:
+    def _read(
+        self, keys: dict[str, Any], reader: Callable[..., Any], **needs: Any
+    ) -> tuple[str, Any]:
         path, options = self.source(keys)
         try:
-            found = reader(path, **needs, **options)
+            contents = reader(path, **needs, **options)
         except InputError as error:
             raise InputError(f"{path.name}: {_in_config_terms(str(error))}") from None
-        table = found.table if isinstance(found, Layout) else found
+        table = contents.table if isinstance(contents, Layout) else contents
         notes = *table.notes, *table.left_out_notes
         self.notes += [f"{path.name}: {_in_config_terms(note)}" for note in notes]
-        return path.name, found
+        return path.name, contents
 
 
-# The regimes that a `file` can fill: how, and the keys that they then take besides the reader's.
-FILLED_FROM_FILE: dict[Any, tuple[Any, tuple[str, ...]]] = {
+# For each regime that can read a `file`: the method that reads it, and its further keys.
+FILLED_FROM_FILE: dict[Any, tuple[Callable[..., dict[str, Any]], tuple[str, ...]]] = {
     Forecasts: (Files.forecasts, ("outcome", *ROLE_OPTIONS)),
     LossTable: (Files.losses, ("sleeping", *ROLE_OPTIONS)),
 }
 
 
-def _text(keys: dict[str, Any], key: str, meaning: str) -> str:
+def _pop_text(keys: dict[str, Any], key: str, meaning: str) -> str:
     value = keys.pop(key, None)
     if not isinstance(value, str):
         raise InputError(f"{key} must be given, in quotes: {meaning}")

@@ -6,10 +6,12 @@ import re
 import sys
 import textwrap
 import traceback
+from collections.abc import Callable
 from dataclasses import fields
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import regretlab
@@ -43,21 +45,21 @@ _WIDTH = 100
 
 
 def catalogue(*groups: str) -> dict[str, type]:
-    """The class of each kind in these groups, or in all. This imports every public class."""
-    found = {snake_case(name): _find(name, groups) for name in dir(regretlab)}
-    return {kind: cls for kind, cls in found.items() if cls}
+    """Return the class of each kind in these groups, or in all. This imports every public class."""
+    classes = {snake_case(name): _find_class(name, groups) for name in dir(regretlab)}
+    return {kind: cls for kind, cls in classes.items() if cls}
 
 
-def _find(kind: str, groups: tuple[str, ...]) -> type | None:
-    """Imports only the class that is spelt so."""
+def _find_class(kind: str, groups: tuple[str, ...]) -> type | None:
+    """Return the public class of this kind in `groups`, or None. No other class is imported."""
     for name in dir(regretlab):
-        if name[0].isupper() and _folded(name) == _folded(kind):
+        if name[0].isupper() and _normalised(name) == _normalised(kind):
             cls = getattr(regretlab, name)
-            return cls if _group(cls) in (groups or GROUPS) else None
+            return cls if _group_of(cls) in (groups or GROUPS) else None
     return None
 
 
-def _group(cls: Any) -> str | None:
+def _group_of(cls: object) -> str | None:
     if not isinstance(cls, type) or _is_only_to_subclass(cls):
         return None
     groups = (group for base, group in _GROUP_OF_BASE.items() if issubclass(cls, base))
@@ -65,18 +67,18 @@ def _group(cls: Any) -> str | None:
 
 
 def _is_only_to_subclass(cls: type) -> bool:
-    """A base leaves a method for its subclasses to write, or is known by name."""
+    """Return whether a class is a base: it has an abstract method, or is listed as one."""
     methods = filter(inspect.isfunction, vars(cls).values())
     return any(map(_is_abstract, methods)) or cls in _GROUP_OF_BASE or cls.__name__ in _BASES
 
 
-def _is_abstract(method: Any) -> bool:
+def _is_abstract(method: Callable[..., object]) -> bool:
     raises = "NotImplementedError" in method.__code__.co_names
     return raises or getattr(method, "__isabstractmethod__", False)
 
 
 def is_kind(kind: str, *groups: str) -> bool:
-    return _find(kind, groups) is not None
+    return _find_class(kind, groups) is not None
 
 
 def is_import_path(text: str) -> bool:
@@ -84,8 +86,8 @@ def is_import_path(text: str) -> bool:
 
 
 def public_class(kind: str, *groups: str) -> type:
-    """Letter case, underscores, hyphens and spaces do not matter."""
-    if cls := _find(kind, groups):
+    """Return the public class that a kind names, ignoring case, underscores, hyphens and spaces."""
+    if cls := _find_class(kind, groups):
         return cls
     if "." in kind:
         path = ":".join(kind.rsplit(".", 1))
@@ -93,26 +95,26 @@ def public_class(kind: str, *groups: str) -> type:
     raise unknown("kind", kind, catalogue(*groups))
 
 
-def keys_of(cls: Any) -> dict[str, inspect.Parameter]:
-    """What the class may be called with, in the order that its fields are declared."""
+def keys_of(cls: type) -> dict[str, inspect.Parameter]:
+    """Return the parameters of a class's constructor, in the order of its fields."""
     parameters = inspect.signature(cls).parameters
     return {item.name: parameters[item.name] for item in fields(cls) if item.name in parameters}
 
 
 def imported(path: str, folder: Path) -> Any:
-    """The object that `module:Name` names. A module in `folder` comes before an installed one."""
+    """Import the object that `module:Name` names. A module in `folder` hides an installed one."""
     module_name, _, name = path.partition(":")
     module = _import_beside(module_name.removesuffix(".py"), folder.resolve())
     try:
         return attrgetter(name)(module)
     except AttributeError:
         public = (known for known in vars(module) if not known.startswith("_"))
-        own = [known for known in public if not inspect.ismodule(vars(module)[known])]
+        defined = [known for known in public if not inspect.ismodule(vars(module)[known])]
         origin = getattr(module, "__file__", None) or module_name
-        raise InputError(f"{origin}: {unknown('name', name, own)}") from None
+        raise InputError(f"{origin}: {unknown('name', name, defined)}") from None
 
 
-def _import_beside(name: str, folder: Path) -> Any:
+def _import_beside(name: str, folder: Path) -> ModuleType:
     sys.path.insert(0, str(folder))
     try:
         return import_module(name)
@@ -120,24 +122,28 @@ def _import_beside(name: str, folder: Path) -> Any:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise InputError(f"there is no module {name!r} in {folder}, or installed") from None
         frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if Path(frame.filename).parent == folder]
-        place = f" at {Path(own[-1].filename).name}, line {own[-1].lineno}" if own else ""
+        user_frames = [frame for frame in frames if Path(frame.filename).parent == folder]
+        place = (
+            f" at {Path(user_frames[-1].filename).name}, line {user_frames[-1].lineno}"
+            if user_frames
+            else ""
+        )
         raise InputError(
             f"importing {name} failed{place}: {type(error).__name__}: {error}"
         ) from error
     finally:
-        # Last, the folder still serves the module's later imports, but hides no library.
+        # At the end of the path, the folder serves the module's later imports but hides no library.
         sys.path.remove(str(folder))
         if str(folder) not in sys.path:
             sys.path.append(str(folder))
 
 
-def _folded(kind: str) -> str:
+def _normalised(kind: str) -> str:
     return re.sub(r"[\s_-]", "", kind).lower()
 
 
 def overview() -> str:
-    """Every kind, with its purpose and its keys."""
+    """Return the text that lists every kind, with its purpose and its keys."""
     indent = max(map(len, catalogue())) + 4
     lines = []
     for group in GROUPS:
@@ -155,7 +161,7 @@ def overview() -> str:
 
 
 def explanation(kind: str) -> str:
-    """One kind in full."""
+    """Return the text that describes one kind: its docstring, and the rules for its keys."""
     cls = public_class(kind)
     lines = [f'kind = "{snake_case(cls.__name__)}"    (rl.{cls.__name__} in Python)', ""]
     lines += [inspect.getdoc(cls) or "", ""]
@@ -163,13 +169,13 @@ def explanation(kind: str) -> str:
     lines.append("Keys:" if parameters else "It has no keys.")
     indent = max(map(len, parameters), default=0) + 4
     for name, parameter in parameters.items():
-        lines.append(f"  {name}".ljust(indent) + _rules(specs[name], parameter.default))
+        lines.append(f"  {name}".ljust(indent) + _rules_text(specs[name], parameter.default))
     if keys := _file_keys(cls):
         lines += ["", _wrapped("To read a file: ", ", ".join(keys))]
     return "\n".join(lines)
 
 
-def _rules(spec: FieldSpec, default: Any) -> str:
+def _rules_text(spec: FieldSpec, default: object) -> str:
     if default is inspect.Parameter.empty:
         rules = ["required"]
     else:

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,7 +22,7 @@ MOST_POINTS = 10**6
 
 
 class ConfigError(InputError):
-    """A mistake, at the dotted key that leads to it."""
+    """An error in a config, with the dotted key at which it lies."""
 
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(f"{key}: {problem}")
@@ -31,7 +31,7 @@ class ConfigError(InputError):
 
 @contextmanager
 def at(key: str) -> Iterator[None]:
-    """Say that any bad input met inside lies under `key`."""
+    """Put `key` in front of the dotted key of any InputError raised in the block."""
     try:
         yield
     except ConfigError as error:
@@ -41,9 +41,9 @@ def at(key: str) -> Iterator[None]:
 
 
 def build(table: Mapping[str, Any], files: Files, *groups: str, along: str = "") -> Any:
-    """The object of the table's `kind`, which if public must be in one of `groups`.
+    """Build the object of the table's `kind`. A public kind must be in one of `groups`.
 
-    If the table may have `points`, `along` is their usual dimension.
+    If the table may have `points`, `along` is their default dimension.
     """
     keys = dict(table)
     kind = keys.pop("kind", None)
@@ -51,21 +51,24 @@ def build(table: Mapping[str, Any], files: Files, *groups: str, along: str = "")
         example = next(iter(kinds.catalogue(*groups)))
         raise InputError(f'needs one kind, in quotes, such as kind = "{example}"')
     if not kinds.is_import_path(kind):
-        return _called(kinds.public_class(kind, *groups), keys, files, along)
+        return _construct(kinds.public_class(kind, *groups), keys, files, along)
     maker = kinds.imported(kind, files.folder)
     if isinstance(maker, Parameters) and not keys:
         return maker
     if not callable(maker):
         raise InputError(f"{kind} must be a class or a function, not {type(maker).__name__}")
-    return _called(maker, keys, files, along)
+    return _construct(maker, keys, files, along)
 
 
-def _called(maker: Any, keys: dict[str, Any], files: Files, along: str = "") -> Any:
+def _construct(
+    maker: Callable[..., Any], keys: dict[str, Any], files: Files, along: str = ""
+) -> Any:
+    """Call a class or function with a table's keys, after checking and converting them."""
     name = getattr(maker, "__name__", type(maker).__name__)
     parameters = inspect.signature(maker).parameters
     named = {n: p for n, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
-    fill, own_keys = FILLED_FROM_FILE.get(maker, (None, ()))
-    known = [*named, "kind", *((*own_keys, *READER_KEYS) if fill else ())]
+    fill, file_keys = FILLED_FROM_FILE.get(maker, (None, ()))
+    known = [*named, "kind", *((*file_keys, *READER_KEYS) if fill else ())]
     if along and "points" not in named:
         known.append("points")
         if "points" in keys:
@@ -81,10 +84,10 @@ def _called(maker: Any, keys: dict[str, Any], files: Files, along: str = "") -> 
     for key, value in keys.items():
         with at(key):
             if key in named and isinstance(named[key].default, bool):
-                _check_truth(value)
+                _check_boolean(value)
             arguments[key] = field_value(value, specs.get(key, FieldSpec()), files)
     if missing := [n for n, p in named.items() if p.default is p.empty and n not in arguments]:
-        raise InputError(f"{name} needs {'a file, or ' * bool(fill)}{' and '.join(missing)}")
+        raise InputError(f"{name} needs {'a file, or ' if fill else ''}{' and '.join(missing)}")
     try:
         return maker(**arguments)
     except InputError:
@@ -93,14 +96,15 @@ def _called(maker: Any, keys: dict[str, Any], files: Files, along: str = "") -> 
         raise InputError(f"{name} failed: {type(error).__name__}: {error}") from error
 
 
-def _check_truth(value: Any) -> None:
-    """Python would take "false" for true."""
+def _check_boolean(value: object) -> None:
+    """Refuse anything but TOML's true and false, since Python treats the text "false" as true."""
     value = value.get("values") if isinstance(value, dict) and "along" in value else value
     if not all(isinstance(one, bool) for one in (value if isinstance(value, list) else [value])):
         raise InputError(f"must be true or false, without quotes, not {value!r:.80}")
 
 
 def field_value(value: Any, spec: FieldSpec, files: Files) -> Any:
+    """Convert a TOML value to what a field takes: an object, a grid, a file's data or itself."""
     if isinstance(value, xr.DataArray):
         return value.round() if spec.integer and FROM_RANGE in value.attrs else value
     if isinstance(value, dict):
@@ -110,9 +114,9 @@ def field_value(value: Any, spec: FieldSpec, files: Files) -> Any:
     if not isinstance(value, str) or (spec.static and spec.vector):  # the latter are names
         return value
     if kinds.is_import_path(value):
-        found = kinds.imported(value, files.folder)
-        is_class = isinstance(found, type) and issubclass(found, Parameters)
-        return _called(found, {}, files) if is_class else found
+        target = kinds.imported(value, files.folder)
+        is_class = isinstance(target, type) and issubclass(target, Parameters)
+        return _construct(target, {}, files) if is_class else target
     if not spec.static and value not in NAMED_LOSSES and kinds.is_kind(value):
         return build({"kind": value}, files)
     return value
@@ -157,12 +161,15 @@ def values_along(table: dict[str, Any], spec: FieldSpec, files: Files) -> xr.Dat
     return array
 
 
-def is_grid(value: Any) -> bool:
+def is_grid(value: object) -> bool:
     return isinstance(value, dict) and len(value) == 1 and next(iter(value)) in GRIDS
 
 
 def grid(table: dict[str, Any], whole: bool = False) -> np.ndarray:
-    """Of `{ geomspace = [1, 4, 32] }` and the like. `whole` rounds, and then drops repeats."""
+    """Return the values of a table such as `{ geomspace = [1, 4, 32] }`.
+
+    With `whole`, they are rounded and repeats are dropped.
+    """
     ((name, arguments),) = table.items()
     if name == "range":
         counted = whole_range(arguments)
@@ -179,7 +186,7 @@ def grid(table: dict[str, Any], whole: bool = False) -> np.ndarray:
 
 
 def whole_range(arguments: Any) -> range:
-    """Python's `range`, which leaves out `stop`."""
+    """Return Python's `range` for [start, stop] or [start, stop, step]. It leaves out `stop`."""
     if (
         not _are_numbers(arguments)
         or len(arguments) not in (2, 3)
@@ -195,7 +202,7 @@ def whole_range(arguments: Any) -> range:
     return counted
 
 
-def _are_numbers(values: Any) -> bool:
+def _are_numbers(values: object) -> bool:
     return isinstance(values, list) and all(
         type(value) in (int, float) and -math.inf < value < math.inf for value in values
     )

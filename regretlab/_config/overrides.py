@@ -14,20 +14,20 @@ _LABELLED = ("forecasters", "regimes")  # whose tables each get a header
 
 
 def overridden(text: str, overrides: Sequence[str]) -> str:
-    """Return a config's text with these keys set. It is written afresh, without its comments."""
+    """Return a config's text with these keys set. Any override rewrites it without its comments."""
     if not overrides:
         return text
     config = tomllib.loads(text)
     for override in overrides:
         try:
-            _set(config, *_parsed(override))
+            _set_key(config, *_parse_override(override))
         except InputError as error:
             raise InputError(f"--set {override:.80}: {error}") from None
-    return "\n".join(_lines(config, ())) + "\n"
+    return "\n".join(_toml_lines(config, ())) + "\n"
 
 
-def _parsed(override: str) -> tuple[list[str], Any]:
-    """Return the parts of the dotted key, and the value: TOML if it is that, and else text."""
+def _parse_override(override: str) -> tuple[list[str], Any]:
+    """Return the parts of the dotted key, and the value, which is text unless it parses as TOML."""
     for equals in re.finditer("=", override):  # a quoted label may hold one too
         key, text = override[: equals.start()], override[equals.end() :]
         if "\n" not in key and (path := _key_parts(key)):
@@ -51,8 +51,11 @@ def _key_parts(key: str) -> list[str]:
     return path
 
 
-def _set(config: dict[str, Any], path: list[str], value: Any) -> None:
-    """A misspelt label must not add a forecaster, so only a `kind` begins a new inner table."""
+def _set_key(config: dict[str, Any], path: list[str], value: Any) -> None:
+    """Set the value at a dotted key.
+
+    Only a `kind` may begin a new inner table, so that a misspelt label cannot add a forecaster.
+    """
     table = config
     for depth, name in enumerate(path[:-1]):
         if name not in table and depth and path[depth + 1 :] != ["kind"]:
@@ -64,7 +67,7 @@ def _set(config: dict[str, Any], path: list[str], value: Any) -> None:
     table[path[-1]] = value
 
 
-def _lines(table: dict[str, Any], path: tuple[str, ...]) -> Iterator[str]:
+def _toml_lines(table: dict[str, Any], path: tuple[str, ...]) -> Iterator[str]:
     """Yield a table's values, and then its tables, which keep their order."""
     has_headers = not path or (len(path) == 1 and path[0] in _LABELLED)
     inner = {k: value for k, value in table.items() if has_headers and isinstance(value, dict)}
@@ -72,10 +75,10 @@ def _lines(table: dict[str, Any], path: tuple[str, ...]) -> Iterator[str]:
         yield f"\n[{'.'.join(map(_key_text, path))}]"
     yield from (_entry(key, value) for key, value in table.items() if key not in inner)
     for key, value in inner.items():
-        yield from _lines(value, (*path, key))
+        yield from _toml_lines(value, (*path, key))
 
 
-def _entry(key: str, value: Any) -> str:
+def _entry(key: str, value: object) -> str:
     return f"{_key_text(key)} = {_value_text(value)}"
 
 
@@ -83,7 +86,7 @@ def _key_text(key: str) -> str:
     return key if _BARE_KEY.fullmatch(key) else _value_text(key)
 
 
-def _value_text(value: Any) -> str:
+def _value_text(value: object) -> str:
     if isinstance(value, dict):
         return f"{{ {', '.join(_entry(*item) for item in value.items())} }}"
     if isinstance(value, list):

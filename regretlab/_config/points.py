@@ -13,7 +13,7 @@ from regretlab._util.errors import InputError
 FROM_RANGE = "from_range"  # marks values that may be rounded where whole numbers are needed
 
 
-def points_of(table: Any, files: Files, along: str, keys: Collection[str]) -> xr.Dataset:
+def points_of(table: object, files: Files, along: str, keys: Collection[str]) -> xr.Dataset:
     """Return the points that a table describes, by dotted key. `keys` are those of their class."""
     if not isinstance(table, dict) or not table.keys() & {"count", "file"}:
         raise InputError(
@@ -35,7 +35,7 @@ def with_points(table: dict[str, Any], points: xr.Dataset) -> dict[str, Any]:
     return table
 
 
-def array_along(dimension: Any, values: Any) -> xr.DataArray:
+def array_along(dimension: object, values: Any) -> xr.DataArray:
     """Return a list with its first axis named. A list of lists gives a vector for each point."""
     try:
         array = np.asarray(values)
@@ -47,7 +47,7 @@ def array_along(dimension: Any, values: Any) -> xr.DataArray:
     return xr.DataArray(array, dims=dims)
 
 
-def _dimension(name: Any) -> str:
+def _dimension(name: object) -> str:
     if not isinstance(name, str) or not name.isidentifier():
         raise InputError(f'along must name a dimension, as in along = "gap", not {name!r:.80}')
     return name
