@@ -1,9 +1,9 @@
 """Plots of results.
 
-Each takes what `simulate` or `open` returns, draws on `ax` or on a new figure, and returns the
-Axes. Several regimes get a panel each, and give an array of Axes. Further keywords pick cells: a
-value, list or slice of any dimension, or of `forecaster` or `regime`.
-A learner's parameter that is left open takes its best value, and the plot says so.
+Each function takes what `simulate` or `open` returns, draws on `ax` or on a new figure, and returns
+the Axes. Several regimes get a panel each, and give an array of Axes. Further keywords pick cells:
+a value, list or slice of any dimension, or of `forecaster` or `regime`. A learner's parameter that
+is left open takes its best value, and the plot says so.
 """
 
 from regretlab.plot._curves import excess_risk, regret

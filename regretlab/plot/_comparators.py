@@ -1,4 +1,4 @@
-"""The best expert and the best path in hindsight, drawn as if they were forecasters."""
+"""Draws the best expert and the best path in hindsight, as if they were forecasters."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,16 +20,16 @@ _LOOK: dict[str, Any] = {"linewidth": 1.2, "zorder": 1.9}
 Curves = dict[tuple[str, str], np.ndarray]  # by the regret against the comparator, and its name
 
 
-def comparators_of(data: xr.Dataset, variable: str, own: np.ndarray) -> Curves:
-    """The mean of `variable` for each comparator but its own, for which that is 0.
+def comparators_of(data: xr.Dataset, variable: str, learner_mean: np.ndarray) -> Curves:
+    """Return the mean of `variable` for each comparator, except one for which it is always 0.
 
-    Any of `COMPARED` is the learner's loss less something else, so a comparator's is the
-    learner's `own` less the learner's regret against it.
+    Each variable in `COMPARED` is the learner's loss minus something else. So a comparator's value
+    is `learner_mean` minus the learner's regret against that comparator.
     """
     if "budget" in data.dims:
         data = data.isel(budget=last_index(data["budget"]))
     return {
-        (regret, name): own - mean_over_seeds(data, regret)["mean"].values
+        (regret, name): learner_mean - mean_over_seeds(data, regret)["mean"].values
         for regret, name in _comparators(data)
         if regret != variable and regret in variable_names(data)
     }
@@ -38,11 +38,14 @@ def comparators_of(data: xr.Dataset, variable: str, own: np.ndarray) -> Curves:
 def _comparators(data: xr.Dataset) -> Iterator[tuple[str, str]]:
     yield "regret", "best fixed choice"
     if "budget" in data.coords and data["budget"].size == 1 and (k := data["budget"].item()):
-        yield "tracking_regret", f"best path, {k:,} switch{'es' * (k != 1)}"
+        yield "tracking_regret", f"best path, {k:,} switch{'' if k == 1 else 'es'}"
 
 
-def draw_comparators(ax: Axes, lines: list[tuple[np.ndarray, Curves, Any]]) -> None:
-    """Each line has its x, curves and colour. A curve that all share is drawn once, in grey."""
+def draw_comparators(ax: Axes, lines: list[tuple[np.ndarray, Curves, str]]) -> None:
+    """Draw the comparators of each (x, curves, colour).
+
+    One that all share is drawn once, in grey.
+    """
     for key in dict.fromkeys(key for _, curves, _ in lines for key in curves):
         having = [(x, curves[key], colour) for x, curves, colour in lines if key in curves]
         first_x, first, _ = having[0]

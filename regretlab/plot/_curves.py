@@ -1,4 +1,4 @@
-"""Means against the round or the horizon."""
+"""Plots means against the round or the horizon."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -35,7 +35,7 @@ from regretlab.plot._scales import (
 from regretlab.plot._style import style
 from regretlab.plot._theory import checked_flag, checked_names, mark_switches
 
-_A_COMPARISON = 3  # so many forecasters or regimes are shown for their means, not their bounds
+_FEWEST_TO_CROP_BOUNDS = 3  # with this many forecasters or regimes, the means matter most
 
 
 @style()
@@ -50,32 +50,43 @@ def regret(
     ax: Where = None,
     **cell: Any,
 ) -> Any:
-    """Mean regret against the round, or the horizon if that is swept, with its band and bound.
+    """Plot mean regret against the round or a swept horizon, with its band and its bound.
 
     Args:
         result: what `simulate` or `open` returns.
-        variable: by default tracking regret if the comparator may switch, or what `bound` is on.
-        bound: whether to draw each cell's bound, dashed, where it has one.
-        comparator: whether to draw the best fixed choice and the best path in hindsight, where
-            they are not the zero line; by default with the variables `loss` and `regret`.
-        level: the confidence level of the band, at each round by itself.
+        variable: the variable to plot. By default tracking regret if the comparator may switch, and
+            otherwise the variable that `bound` applies to.
+        bound: whether to draw each cell's bound, dashed, where it has one; True by default.
+        comparator: whether to draw the best fixed choice and the best path in hindsight, where they
+            are not the zero line; by default with the variables `loss` and `regret`.
+        level: the confidence level of the band, at each round by itself; 0.95 by default.
         log: True for logarithmic axes, which keep signs. By default they are used for swept
             horizons. A bound that would flatten the means makes y logarithmic, or runs off the top
             if three or more forecasters or regimes are shown.
-        ax: where to draw, with one for each regime; by default a new figure.
+        ax: the Axes to draw on, with one for each regime; by default a new figure.
         **cell: a value, list or slice of any dimension, or of `forecaster` or `regime`.
+
+    Returns:
+        The Axes, or an array of them if there are several regimes.
+
+    Example:
+        >>> import regretlab as rl
+        >>> result = rl.simulate(rl.Hedge(beta=[0.1, 1]), rl.IID([0.3, 0.5]), rounds=100, seeds=64)
+        >>> ax = rl.plot.regret(result, beta=[0.1, 1])
+        >>> ax.get_xlabel(), ax.get_ylabel()
+        ('round', 'regret')
     """
     checked_flag("bound", bound)
-    found, variable = selected(result, variable, cell)
+    chosen, variable = selected(result, variable, cell)
     if comparator and variable not in COMPARED:
         raise InputError(f"a comparator has a line in {', '.join(COMPARED)}, not in {variable}")
     compared = variable in ("loss", "regret") if comparator is None else comparator
 
-    crops = log is None and len(found) >= _A_COMPARISON
+    crops = log is None and len(chosen) >= _FEWEST_TO_CROP_BOUNDS
     logs: list[bool] = []  # every panel takes the scale that any needs
 
     def prepare(datasets: Datasets) -> Drawing:
-        picked, along = _picked(datasets, variable, cell)
+        picked, along = _pick_lines(datasets, variable, cell)
         lines = [series_of(choice, variable, level, None if bound else []) for choice in picked]
         log_x = along == "rounds" if log is None else log
         logs.append((log_x or (is_dwarfed(lines) and not crops)) if log is None else log)
@@ -89,7 +100,7 @@ def regret(
 
         return drawing
 
-    return in_panels(result, found, prepare, ax)
+    return in_panels(result, chosen, prepare, ax)
 
 
 @style()
@@ -111,17 +122,25 @@ def excess_risk(
         theory: which of "exact", "bound", "noise_free" and "floor" to draw, or False for none. By
             default one line gets them all. Of several, each gets its exact curve, or else its
             bound, and its floor.
-        level: the confidence level of the band, at each round by itself.
+        level: the confidence level of the band, at each round by itself; 0.95 by default.
         log: whether y is logarithmic, keeping signs; by default if the means span a wide range.
-        ax: where to draw, with one for each regime; by default a new figure.
+        ax: the Axes to draw on, with one for each regime; by default a new figure.
         **cell: a value, list or slice of any dimension, or of `forecaster` or `regime`.
+
+    Returns:
+        The Axes, or an array of them if there are several regimes.
+
+    Example:
+        >>> import regretlab as rl
+        >>> result = rl.simulate(rl.Hedge(beta=[0.1, 1]), rl.IID([0.3, 0.5]), rounds=100, seeds=64)
+        >>> ax = rl.plot.excess_risk(result, beta=0.1, theory=["exact"])
     """
     asked = checked_names(theory)
-    found, variable = selected(result, "excess_risk", cell)
+    chosen, variable = selected(result, "excess_risk", cell)
     wide: list[bool] = []
 
     def prepare(datasets: Datasets) -> Drawing:
-        picked, along = _picked(datasets, variable, cell)
+        picked, along = _pick_lines(datasets, variable, cell)
         names = [*CURVES] if asked is None and len(picked) == 1 else asked
         lines = [series_of(choice, variable, level, names) for choice in picked]
         wide.append(is_wide(means_of(lines)))
@@ -138,7 +157,7 @@ def excess_risk(
 
         return drawing
 
-    return in_panels(result, found, prepare, ax)
+    return in_panels(result, chosen, prepare, ax)
 
 
 def _crop_below(ax: Axes, lines: list[Series], earlier_bottom: float) -> None:
@@ -155,7 +174,9 @@ def _crop_below(ax: Axes, lines: list[Series], earlier_bottom: float) -> None:
         ax.set_ylim(min(values.min() / margin, earlier_bottom), top * margin)
 
 
-def _picked(datasets: Datasets, variable: str, cell: dict[str, Any]) -> tuple[list[Choice], str]:
+def _pick_lines(
+    datasets: Datasets, variable: str, cell: dict[str, Any]
+) -> tuple[list[Choice], str]:
     """Return the cells that get a line, and the dimension that the lines run along."""
     for along in ("t", "rounds"):
         if all(along in data.dims for data in datasets.values()):
@@ -166,15 +187,15 @@ def _picked(datasets: Datasets, variable: str, cell: dict[str, Any]) -> tuple[li
 def _draw_over_time(
     ax: Axes, lines: list[Series], along: str, log_x: bool, compared: str | None = None
 ) -> None:
-    """`compared` is the variable in which to draw the comparators too."""
+    """Draw the lines against `along`, with the comparators' values of the variable `compared`."""
     dated = along == "t" and not log_x and all("date" in line.choice.data.coords for line in lines)
     comparators = []
     for line, look in zip(lines, looks(ax, [line.choice for line in lines]), strict=True):
         x = times(line.choice.data) if dated else line.choice.data[along]
         draw(ax, x.values, line, look)
         if compared:
-            own = line.estimates["mean"].values
-            curves = comparators_of(line.choice.data, compared, own)
+            means = line.estimates["mean"].values
+            curves = comparators_of(line.choice.data, compared, means)
             comparators.append((x.values, curves, look["color"]))
     draw_comparators(ax, comparators)
     if log_x:

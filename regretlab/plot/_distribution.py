@@ -1,4 +1,4 @@
-"""The distribution of a final value over seeds."""
+"""Plots the distribution of a final value over seeds."""
 
 from functools import partial
 from typing import Any
@@ -44,42 +44,54 @@ def distribution(
     ax: Where = None,
     **cell: Any,
 ) -> Any:
-    """The distribution over seeds of the final value, with the bound.
+    """Plot the distribution of a variable's final value over seeds, with its bound.
 
     More than three histograms, or some whose widths differ greatly, get a row each, and are scaled
     to one height.
 
     Args:
         result: what `simulate` or `open` returns.
-        variable: by default tracking regret if the comparator may switch, or what `bound` is on.
-        kind: "histogram", or "tail" for the probability of exceeding each value, on a log axis.
-        bound: whether to mark each cell's bound, where it has one.
-        level: the confidence level of a tail's band, at each value by itself.
-        log: whether x is logarithmic, keeping signs; by default if the samples differ in size.
-        ax: where to draw, with one for each regime; by default a new figure.
+        variable: the variable to plot. By default tracking regret if the comparator may switch, and
+            otherwise the variable that `bound` applies to.
+        kind: "histogram", the default, or "tail" for the probability of exceeding each value, on a
+            log axis.
+        bound: whether to mark each cell's bound, where it has one; True by default.
+        level: the confidence level of a tail's band, at each value by itself; 0.95 by default.
+        log: whether x is logarithmic, keeping signs; by default if the samples differ widely in
+            magnitude.
+        ax: the Axes to draw on, with one for each regime; by default a new figure.
         **cell: a value, list or slice of any dimension, or of `forecaster` or `regime`; but only
             one value of `t`.
+
+    Returns:
+        The Axes, or an array of them if there are several regimes.
+
+    Example:
+        >>> import regretlab as rl
+        >>> result = rl.simulate(rl.Hedge(beta=[0.1, 1]), rl.IID([0.3, 0.5]), rounds=100, seeds=64)
+        >>> rl.plot.distribution(result, kind="tail", beta=1).get_ylabel()
+        'probability of exceeding'
     """
     if kind not in _KINDS:
         raise unknown("kind", kind, _KINDS)
     level = checked_level(level)
     checked_flag("bound", bound)
-    found, variable = selected(result, variable, cell)
+    chosen, variable = selected(result, variable, cell)
     check_checkpoint(result, cell)
-    if "t" in cell and any(data.sizes.get("t", 1) > 1 for data in found.values()):
+    if "t" in cell and any(data.sizes.get("t", 1) > 1 for data in chosen.values()):
         raise InputError("this plot shows one value of t")
 
     def prepare(datasets: Datasets) -> Drawing:
         picked = for_lines({label: final(data) for label, data in datasets.items()}, variable, cell)
         samples = [sample_of(choice.data, variable) for choice in picked]
-        if not any(_values(sample).size for sample in samples):
+        if not any(_finite_values(sample).size for sample in samples):
             raise InputError(f"{variable} is not finite in any run")
-        return partial(_draw, picked, samples, variable, kind, bound, level, log)
+        return partial(_draw_samples, picked, samples, variable, kind, bound, level, log)
 
-    return in_panels(result, found, prepare, ax)
+    return in_panels(result, chosen, prepare, ax)
 
 
-def _draw(
+def _draw_samples(
     picked: list[Choice],
     samples: list[Sample],
     variable: str,
@@ -89,13 +101,13 @@ def _draw(
     log: bool | None,
     ax: Axes,
 ) -> str | None:
-    each = [values for values in map(_values, samples) if values.size]
-    values, sizes = np.concatenate(each), np.array([abs(own).max() for own in each])
+    each = [values for values in map(_finite_values, samples) if values.size]
+    values, sizes = np.concatenate(each), np.array([abs(one).max() for one in each])
     if is_wide(sizes) if log is None else log:
         _set_signed_log_x(ax, values, sizes)
     scaled = ax.xaxis.get_transform().transform
     span = np.ptp(scaled(values))
-    is_narrow = min(np.ptp(scaled(own)) for own in each) < _NARROW * span
+    is_narrow = min(np.ptp(scaled(one)) for one in each) < _NARROW * span
     in_rows = kind == "histogram" and (is_narrow or len(picked) > _MOST_OVERLAID)
     reach = scaled(values).max() + (_FAR_IN_ROWS if in_rows else _FAR) * span
     for row, (choice, sample, look) in enumerate(
@@ -122,7 +134,7 @@ def _draw(
             add_key(ax, limit.key, **BOUND)
         if kind == "tail":
             _draw_tail(ax, sample, level, label, look)
-        elif _values(sample).size:
+        elif _finite_values(sample).size:
             _draw_histogram(ax, sample, label, look, row if in_rows else None, span)
             if isinstance(sample, Weighted):
                 warn_if_fragile(sample.share(np.ones(sample.seeds)), "the likelihood ratios")
@@ -138,16 +150,20 @@ def _draw(
     ax.grid(color=GRID)
     ax.set_axisbelow(True)
     seeds += " held-out" if picked[0].held_out else ""
-    method = f"{seeds} seeds" + f", {100 * level:g}% interval" * (kind == "tail")
+    method = f"{seeds} seeds, {100 * level:g}% interval" if kind == "tail" else f"{seeds} seeds"
     return legend_title(picked[0], method)
 
 
-def _values(sample: Sample) -> np.ndarray:
+def _finite_values(sample: Sample) -> np.ndarray:
     return finite([sample.lower, sample.upper])
 
 
 def _set_signed_log_x(ax: Axes, values: np.ndarray, sizes: np.ndarray) -> None:
-    """It is linear about 0, up to the size of the least sample, if that is within sight."""
+    """Make x logarithmic, or symlog if some values are negative or very near 0.
+
+    A symlog axis is linear up to the magnitude of the smallest sample, unless that is too small to
+    see.
+    """
     if not sizes.any():
         return
     least = max(sizes[sizes > 0].min(), sizes.max() / _WIDEST_RATIO)
@@ -160,14 +176,17 @@ def _set_signed_log_x(ax: Axes, values: np.ndarray, sizes: np.ndarray) -> None:
 def _draw_histogram(
     ax: Axes, sample: Sample, label: str, look: Look, row: int | None, span: float
 ) -> None:
-    """Equal areas on the page hold equal shares of the runs. `span` is that of all the samples."""
+    """Draw a histogram in which equal areas on the page hold equal shares of the runs.
+
+    `span` is the width of all the samples together, on the scaled axis.
+    """
     kept, scale = np.isfinite(sample.lower), ax.xaxis.get_transform()
     lower, upper, shares = sample.lower[kept], sample.upper[kept], sample.shares[kept]
     ends = scale.transform(np.array([lower[0], upper[-1]]))
     if np.ptp(ends) < _THINNEST * span:
         edges = scale.inverted().transform(ends.mean() + _THINNEST * span * np.array([-0.5, 0.5]))
     else:
-        edges = _edges(lower, upper, sample.seeds, ax)
+        edges = _bin_edges(lower, upper, sample.seeds, ax)
     heights = np.histogram((lower + upper) / 2, edges, weights=shares)[0]
     heights = heights / np.diff(scale.transform(edges))
     foot = 0 if row is None else -row
@@ -177,11 +196,15 @@ def _draw_histogram(
     paint |= {"fill": True, "linewidth": 1.3, "baseline": foot}
     ax.stairs(foot + heights, edges, label=label, gid="series", **paint)
     ax.use_sticky_edges = row is None
-    ax.set_ylabel("probability density" + " on the log axis" * (ax.get_xscale() != "linear"))
+    is_linear = ax.get_xscale() == "linear"
+    ax.set_ylabel("probability density" if is_linear else "probability density on the log axis")
 
 
-def _edges(lower: np.ndarray, upper: np.ndarray, seeds: int, ax: Axes) -> np.ndarray:
-    """A bin takes a whole number of a summary's bins or a lattice's points, or it ripples."""
+def _bin_edges(lower: np.ndarray, upper: np.ndarray, seeds: int, ax: Axes) -> np.ndarray:
+    """Return the edges of a histogram's bins.
+
+    Each bin takes a whole number of a summary's bins or a lattice's points, to avoid aliasing.
+    """
     points = np.unique((lower + upper) / 2)
     if len(points) < 2:
         only = np.array([lower[0], upper[0]])
@@ -196,26 +219,26 @@ def _edges(lower: np.ndarray, upper: np.ndarray, seeds: int, ax: Axes) -> np.nda
         width = step * max(1, np.round((end - start) / step / bins))
         return start + width * np.arange(np.ceil((end - start) / width) + 1)
     first = max(start, lower[0] / 2) if ax.get_xscale() == "log" else start
-    even = _evenly(ax, first, end, bins + 1)
+    even = _evenly_spaced(ax, first, end, bins + 1)
     inner = start + step * np.round((even - start) / step)
     return np.unique([first, *inner[(inner > points[0]) & (inner < points[-1])], end])
 
 
-def _evenly(ax: Axes, first: float, last: float, count: int) -> np.ndarray:
-    """On the page, whatever the scale of x."""
+def _evenly_spaced(ax: Axes, first: float, last: float, count: int) -> np.ndarray:
+    """Return values that are evenly spaced on the page, whatever the scale of x."""
     scale = ax.xaxis.get_transform()
     left, right = scale.transform(np.array([first, last]))
     return scale.inverted().transform(np.linspace(left, right, count))
 
 
 def _draw_tail(ax: Axes, sample: Sample, level: float, label: str, look: Look) -> None:
-    points, colour = np.unique(_values(sample)), look["color"]
-    if len(points) > _MOST_STEPS:  # evenly, and every one of the rarest
-        even = _evenly(ax, points[0], points[-1], _MOST_STEPS)[1:-1]
+    points, colour = np.unique(_finite_values(sample)), look["color"]
+    if len(points) > _MOST_STEPS:  # thin them evenly, but keep all the largest
+        even = _evenly_spaced(ax, points[0], points[-1], _MOST_STEPS)[1:-1]
         points = np.union1d([points[0], *even], points[-_MOST_STEPS // 4 :])
     # The height just left of each point, so that the largest run still has a step.
-    found = [sample.exceedance(np.nextafter(x, -np.inf), level) for x in points]
-    share, low, high = np.reshape(found, (-1, 3)).T
+    intervals = [sample.exceedance(np.nextafter(x, -np.inf), level) for x in points]
+    share, low, high = np.reshape(intervals, (-1, 3)).T
     shown = share * sample.seeds >= 0.5 if np.any(sample.upper > sample.lower) else share > 0
     share = np.where(shown, share, np.nan)
     ax.step(

@@ -1,4 +1,4 @@
-"""The final mean over two parameters, of a grid or of points."""
+"""Plots the final mean over two parameters, of a grid or of points."""
 
 from functools import partial
 from typing import Any
@@ -25,7 +25,7 @@ from regretlab.plot._lines import only_one
 from regretlab.plot._panels import Drawing, Where, in_panels
 from regretlab.plot._points import MARK, best_label, best_of, dot_look, index_of, place_on
 from regretlab.plot._scales import (
-    Ladder,
+    GridAxis,
     finite,
     is_wide,
     label_short_log,
@@ -47,30 +47,42 @@ def heatmap(
     ax: Where = None,
     **cell: Any,
 ) -> Any:
-    """The final mean over two parameters, with the best cell and the tuned point marked.
+    """Plot the final mean over two parameters, with the best cell and the tuned point marked.
 
     On a grid each value of a parameter gets equal room, so the data coordinates of the Axes count
-    cells. Points are coloured dots at their own values, with the better ones on top.
+    cells. Points, such as those of `sobol`, are coloured dots at their values, with the better ones
+    on top.
 
     Args:
         result: what `simulate` or `open` returns, with one forecaster that sweeps both parameters.
-        variable: by default tracking regret if the comparator may switch, or what `bound` is on.
+        variable: the variable to plot. By default tracking regret if the comparator may switch, and
+            otherwise the variable that `bound` applies to.
         x: a swept dimension, or a parameter of points; by default the first, such as β.
-        y: another; by default the next.
-        ax: where to draw, with one for each regime; by default a new figure.
+        y: a second dimension or parameter; by default the next.
+        ax: the Axes to draw on, with one for each regime; by default a new figure.
         **cell: a value, list or slice of any dimension, or of `forecaster` or `regime`.
+
+    Returns:
+        The Axes, or an array of them if there are several regimes.
+
+    Example:
+        >>> import regretlab as rl
+        >>> rule = rl.FixedShare(beta=[0.5, 1, 2], alpha=[0.001, 0.01, 0.1])
+        >>> ax = rl.plot.heatmap(rl.simulate(rule, rl.Switching(4, 2), rounds=100))
+        >>> ax.get_xlabel(), ax.get_ylabel()
+        ('β', 'α')
     """
-    found, variable = selected(result, variable, cell)
-    found = _with_grid({leaf: final(data) for leaf, data in found.items()}, variable, x, y)
-    prepare = partial(_prepared, variable=variable, x=x, y=y, cell=cell)
-    return in_panels(result, found, prepare, ax, below=True)
+    chosen, variable = selected(result, variable, cell)
+    chosen = _with_grid({leaf: final(data) for leaf, data in chosen.items()}, variable, x, y)
+    prepare = partial(_prepare_drawing, variable=variable, x=x, y=y, cell=cell)
+    return in_panels(result, chosen, prepare, ax, below=True)
 
 
-def _prepared(
+def _prepare_drawing(
     datasets: Datasets, variable: str, x: str | None, y: str | None, cell: dict[str, Any]
 ) -> Drawing:
     first = next(iter(datasets.values()))
-    x, y = _plane(first, variable, x, y)
+    x, y = _choose_axes(first, variable, x, y)
     along = [*dict.fromkeys(map(str, (*first[x].dims, *first[y].dims)))]
     choice = only_one(datasets, variable, cell, along)
     data, whole = choice.data, datasets[choice.label]
@@ -81,10 +93,12 @@ def _prepared(
 
     def drawing(ax: Axes) -> None:
         is_grid = along == [x, y]
-        ladders = {name: Ladder(data[name].values) for name in (x, y)}
+        grid_axes = {name: GridAxis(data[name].values) for name in (x, y)}
         paint = _paint_cells if is_grid else partial(_paint_dots, sign=sign_of(data, variable))
-        colours, places = paint(ax, means, ladders)
-        _add_bar(ax, colours, means, variable_text(data, variable), int(estimates["seeds"].max()))
+        colours, places = paint(ax, means, grid_axes)
+        _add_colour_bar(
+            ax, colours, means, variable_text(data, variable), int(estimates["seeds"].max())
+        )
         ax.set(xlabel=parameter_label(data[x]), ylabel=parameter_label(data[y]))
         ax.set_title(plain(choice.text))
         if best:
@@ -92,7 +106,7 @@ def _prepared(
             at = [[one.isel(indices, missing_dims="ignore").values] for one in places]
             label = best_label(whole, best, variable, along)
             ax.plot(*at, marker="o", markersize=8, color="white", label=label, gid="best", **MARK)
-        _mark_tuned(ax, data, ladders, is_grid)
+        _mark_tuned(ax, data, grid_axes, is_grid)
 
     return drawing
 
@@ -100,43 +114,43 @@ def _prepared(
 def _with_grid(
     datasets: dict[Leaf, xr.Dataset], variable: str, x: str | None, y: str | None
 ) -> dict[Leaf, xr.Dataset]:
-    """The forecasters that sweep the parameters asked for, and at least two."""
-    swept = {label: _coordinates(data, variable) for label, data in datasets.items()}
+    """Keep the forecasters that sweep the parameters asked for, and at least two in all."""
+    swept = {label: _axis_candidates(data, variable) for label, data in datasets.items()}
     wanted = {name for name in (x, y) if name is not None}
     for name in wanted.difference(*swept.values()):
         raise unknown("swept parameter", name, set().union(*swept.values()))
     able = [
         label
         for label, data in datasets.items()
-        if wanted <= swept[label] and len(wanted.union(_defaults(data, variable))) > 1
+        if wanted <= swept[label] and len(wanted.union(_default_axes(data, variable))) > 1
     ]
     if not able or (x is not None and x == y):
         raise InputError("a heat map needs a forecaster that sweeps two different parameters")
     return {label: datasets[label] for label in able}
 
 
-def _coordinates(data: xr.Dataset, variable: str) -> set[str]:
+def _axis_candidates(data: xr.Dataset, variable: str) -> set[str]:
     """Return the names that may be put on an axis."""
     dims = dims_of(data, variable)
     return {*dims, *(str(name) for name in data.coords if dimension_of(data, str(name)) in dims)}
 
 
-def _defaults(data: xr.Dataset, variable: str) -> list[str]:
+def _default_axes(data: xr.Dataset, variable: str) -> list[str]:
     """Return the names that go on the axes if none is asked for, in order."""
     names = [name for name in naming(data, dims_of(data, variable)) if data[name].ndim == 1]
     return sorted(names, key=lambda name: data[name].size == 1)
 
 
-def _plane(data: xr.Dataset, variable: str, x: str | None, y: str | None) -> tuple[str, str]:
-    free = [name for name in _defaults(data, variable) if name not in (x, y)]
+def _choose_axes(data: xr.Dataset, variable: str, x: str | None, y: str | None) -> tuple[str, str]:
+    free = [name for name in _default_axes(data, variable) if name not in (x, y)]
     return x or free.pop(0), y or free.pop(0)
 
 
 def _paint_cells(
-    ax: Axes, means: xr.DataArray, ladders: dict[str, Ladder]
+    ax: Axes, means: xr.DataArray, grid_axes: dict[str, GridAxis]
 ) -> tuple[ScalarMappable, list[xr.Variable]]:
     """Paint a grid. Return its colours, and where its cells lie along each axis."""
-    (x, across), (y, up) = ladders.items()
+    (x, across), (y, up) = grid_axes.items()
     image = means.sel({x: across.values, y: up.values}).transpose(y, x).values
     look: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
     colours = ax.imshow(image, norm=_norm(means), **look)
@@ -144,16 +158,18 @@ def _paint_cells(
     up.label(ax.yaxis)
     ax.spines[:].set_visible(False)
     ax.grid(False)
-    return colours, [xr.Variable(dim, ladders[dim].rungs(means[dim].values)) for dim in ladders]
+    return colours, [
+        xr.Variable(dim, grid_axes[dim].positions(means[dim].values)) for dim in grid_axes
+    ]
 
 
 def _paint_dots(
-    ax: Axes, means: xr.DataArray, ladders: dict[str, Ladder], sign: int
+    ax: Axes, means: xr.DataArray, grid_axes: dict[str, GridAxis], sign: int
 ) -> tuple[ScalarMappable, list[xr.Variable]]:
     """Paint points. Return their colours, and where they lie along each axis."""
     places = [
         xr.Variable(means[name].dims, place_on(axis, means[name].values))
-        for name, axis in zip(ladders, (ax.xaxis, ax.yaxis), strict=True)
+        for name, axis in zip(grid_axes, (ax.xaxis, ax.yaxis), strict=True)
     ]
     order = np.argsort(-sign * means.values.ravel(), kind="stable")
     x, y, values = (
@@ -170,7 +186,9 @@ def _norm(means: xr.DataArray) -> colors.Normalize:
     return colors.LogNorm() if is_wide(shown) and shown.min() > 0 else colors.Normalize()
 
 
-def _add_bar(ax: Axes, colours: ScalarMappable, means: xr.DataArray, what: str, seeds: int) -> None:
+def _add_colour_bar(
+    ax: Axes, colours: ScalarMappable, means: xr.DataArray, what: str, seeds: int
+) -> None:
     label = plain(f"{what}, mean of {seeds:,} seeds" if seeds > 1 else what)
     if len(label) > _LETTERS_PER_INCH * ax.bbox.height / ax.figure.dpi:
         label = label.replace(", mean of", ",\nmean of")
@@ -181,16 +199,19 @@ def _add_bar(ax: Axes, colours: ScalarMappable, means: xr.DataArray, what: str, 
         label_short_log(bar.ax.yaxis, shown.min(), shown.max())
 
 
-def _mark_tuned(ax: Axes, data: xr.Dataset, ladders: dict[str, Ladder], is_grid: bool) -> None:
-    tuned = {dim: value for dim in ladders if (value := tuned_value(data, dim)) is not None}
-    if len(tuned) < len(ladders):
+def _mark_tuned(ax: Axes, data: xr.Dataset, grid_axes: dict[str, GridAxis], is_grid: bool) -> None:
+    tuned = {dim: value for dim in grid_axes if (value := tuned_value(data, dim)) is not None}
+    if len(tuned) < len(grid_axes):
         return
-    places = [ladders[dim].place(value) for dim, value in tuned.items()]
+    places = [grid_axes[dim].place(value) for dim, value in tuned.items()]
     point = xr.Dataset(coords={dim: ((), value, data[dim].attrs) for dim, value in tuned.items()})
     outside = (", off the grid" if is_grid else ", outside the points") if None in places else ""
     label = plain(f"tuned by theory{outside}: {cell_text(point, tuned)}")
     if not is_grid:  # points lie at their own values, unless one is infinite
-        sides = zip(ladders.values(), tuned.values(), places, strict=True)
-        places = [value if np.isfinite(own.values).all() else rung for own, value, rung in sides]
+        sides = zip(grid_axes.values(), tuned.values(), places, strict=True)
+        places = [
+            value if np.isfinite(grid_axis.values).all() else position
+            for grid_axis, value, position in sides
+        ]
     at = np.full(2, np.nan) if outside else np.array(places)
     ax.plot(*at, marker="*", markersize=12, color=ORANGE, label=label, gid="tuned", **MARK)

@@ -1,6 +1,7 @@
-"""Legends that lie within their figure, and take no room from the axes.
+"""Places legends so that they lie within their figure, and take no room from the axes.
 
-A figure of ours grows to hold a legend below. On a caller's Axes it stays inside the frame.
+A figure that regretlab made grows to hold a legend below. On a caller's Axes the legend stays
+inside the frame.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
-from matplotlib.transforms import ScaledTranslation
+from matplotlib.transforms import Bbox, BboxBase, ScaledTranslation
 
-from regretlab.plot._style import GREY, OWN_FIGURES, size_of, wrapped
+from regretlab.plot._style import GREY, MANAGED_FIGURES, size_of, wrapped
 
 Entries = Sequence[tuple[Artist, str]]
 
@@ -26,15 +27,15 @@ _HANDLE_LETTERS, _FEWEST_LETTERS = 9, 10
 
 
 def add_key(ax: Axes, label: str, **line: Any) -> None:
-    """A legend entry for a kind of line, once."""
+    """Add a legend entry that explains a kind of line, unless the Axes already has it."""
     if all(drawn.get_label() != label for drawn in ax.lines):
         line.setdefault("color", GREY)
         ax.add_line(Line2D([], [], **line, label=label, gid="key"))
 
 
 def entries_of(ax: Axes) -> Entries:
-    found = zip(*ax.get_legend_handles_labels(), strict=True)
-    return sorted(found, key=lambda entry: is_key(entry[0]))
+    entries = zip(*ax.get_legend_handles_labels(), strict=True)
+    return sorted(entries, key=lambda entry: is_key(entry[0]))
 
 
 def is_key(handle: Artist) -> bool:
@@ -42,14 +43,14 @@ def is_key(handle: Artist) -> bool:
 
 
 def add_legend(ax: Axes, title: str | None = None, entries: Entries | None = None) -> None:
-    """In a free corner if there is one."""
+    """Add a legend in a free corner if there is one, and otherwise below or above the data."""
     if not (entries := entries_of(ax) if entries is None else entries):
         return
     ax.autoscale_view()
     if len(entries) <= _MOST_INSIDE:
-        size = _sizes()[0 if _is_alone(ax) else 1]
-        box = _made(ax.legend, entries, title, size, loc="best").get_window_extent()
-        if box.width < ax.bbox.width and box.height < ax.bbox.height and not _covers(ax, box):
+        size = _font_sizes()[0 if _is_alone(ax) else 1]
+        box = _make_legend(ax.legend, entries, title, size, loc="best").get_window_extent()
+        if box.width < ax.bbox.width and box.height < ax.bbox.height and not _covers_data(ax, box):
             return
     if _is_alone(ax):
         add_legend_below(ax, title, entries)
@@ -58,18 +59,18 @@ def add_legend(ax: Axes, title: str | None = None, entries: Entries | None = Non
 
 
 def add_legend_below(ax: Axes, title: str | None = None, entries: Entries | None = None) -> None:
-    """Where the figure can make room for it."""
+    """Add a legend below the Axes if the figure can make room, and otherwise above the data."""
     if not (entries := entries_of(ax) if entries is None else entries):
         return
     figure = ax.figure.figure
     if figure.get_layout_engine() is not None:
         drop = ax.transAxes + ScaledTranslation(0, -_DROP, figure.dpi_scale_trans)
         place = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": drop}
-        legend = _fitted(partial(ax.legend, borderaxespad=0, **place), entries, title, ax.bbox)
+        legend = _fit_legend(partial(ax.legend, borderaxespad=0, **place), entries, title, ax.bbox)
         if _is_alone(ax):
-            _grow(figure, legend)
+            _grow_figure(figure, legend)
         if (
-            figure in OWN_FIGURES
+            figure in MANAGED_FIGURES
             or legend.get_window_extent().height < _MOST_BELOW * ax.bbox.height
         ):
             return
@@ -77,29 +78,31 @@ def add_legend_below(ax: Axes, title: str | None = None, entries: Entries | None
 
 
 def add_figure_legend(figure: Figure, title: str | None, entries: Entries) -> None:
-    """Under all the panels of a figure of ours."""
+    """Add one legend under all the panels of a figure that regretlab made."""
     make = partial(figure.legend, loc="outside lower center")
-    _grow(figure, _fitted(make, entries, title, figure.bbox.shrunk(0.96, 1)))
+    _grow_figure(figure, _fit_legend(make, entries, title, figure.bbox.shrunk(0.96, 1)))
 
 
-def _sizes() -> list[float]:
+def _font_sizes() -> list[float]:
     """Return the size of a legend's text in points, and smaller ones for where room is short."""
     return [size_of("legend.fontsize") * (1 - step / 8.5) for step in range(4)]
 
 
 def _is_alone(ax: Axes) -> bool:
-    """Whether the figure is ours, and holds no other plot."""
+    """Return whether regretlab made the figure, and it holds no other plot."""
     figure = ax.figure.figure
-    return figure in OWN_FIGURES and sum(a.get_label() != "<colorbar>" for a in figure.axes) == 1
+    return (
+        figure in MANAGED_FIGURES and sum(a.get_label() != "<colorbar>" for a in figure.axes) == 1
+    )
 
 
-def _grow(figure: Figure, legend: Legend) -> None:
+def _grow_figure(figure: Figure, legend: Legend) -> None:
     height = legend.get_window_extent().height / figure.dpi
-    figure.set_figheight(figure.get_figheight() + height - OWN_FIGURES[figure])
-    OWN_FIGURES[figure] = height
+    figure.set_figheight(figure.get_figheight() + height - MANAGED_FIGURES[figure])
+    MANAGED_FIGURES[figure] = height
 
 
-def _covers(ax: Axes, box: Any) -> bool:
+def _covers_data(ax: Axes, box: Bbox) -> bool:
     kinds = ("series", "fragile", "exact", "bound", "noise_free", "floor", "comparator")
     shown: list[Any] = [artist for artist in (*ax.lines, *ax.patches) if artist.get_gid() in kinds]
     paths = (artist.get_transform().transform_path(artist.get_path()) for artist in shown)
@@ -107,10 +110,10 @@ def _covers(ax: Axes, box: Any) -> bool:
 
 
 def _add_above_the_data(ax: Axes, title: str | None, entries: Entries) -> None:
-    """The y axis is lengthened to clear it."""
+    """Add a legend at the top of the Axes, and extend the y axis so that the data clear it."""
     make = partial(ax.legend, loc="upper left", borderaxespad=0.2)
-    for size in _sizes()[1:]:
-        legend = _fitted(make, entries, title, ax.bbox.shrunk(0.98, 1), size)
+    for size in _font_sizes()[1:]:
+        legend = _fit_legend(make, entries, title, ax.bbox.shrunk(0.98, 1), size)
         if (band := legend.get_window_extent().height / ax.bbox.height + 0.02) <= _MOST_BAND:
             break
     bottom = ax.get_ylim()[0]
@@ -120,15 +123,15 @@ def _add_above_the_data(ax: Axes, title: str | None, entries: Entries) -> None:
         ax.set_ylim(bottom, top, auto=None)
 
 
-def _fitted(
+def _fit_legend(
     make: Callable[..., Legend],
     entries: Entries,
     title: str | None,
-    room: Any,
+    room: BboxBase,
     size: float | None = None,
 ) -> Legend:
-    """In as few rows as the width of `room` allows. Text that is wider still is wrapped."""
-    size = size or _sizes()[0]
+    """Make a legend in as few rows as the width of `room` allows, wrapping text that is wider."""
+    size = size or _font_sizes()[0]
     letters = int(room.width / entries[0][0].figure.dpi * 72 / (size * _LETTER))
     longest = max(len(text) for _, text in entries)
     columns = max(1, letters // (longest + _HANDLE_LETTERS))
@@ -137,14 +140,14 @@ def _fitted(
         columns = -(-len(entries) // rows)
         width = max(letters - _HANDLE_LETTERS, _FEWEST_LETTERS)
         fitted = [(handle, wrapped(text, width)) for handle, text in entries]
-        legend = _made(make, fitted, title and wrapped(title, letters), size, ncols=columns)
+        legend = _make_legend(make, fitted, title and wrapped(title, letters), size, ncols=columns)
         if legend.get_window_extent().width <= room.width or width == _FEWEST_LETTERS:
             return legend
         legend.remove()
         columns, letters = (columns - 1, letters) if columns > 1 else (1, int(0.85 * letters))
 
 
-def _made(
+def _make_legend(
     make: Callable[..., Legend], entries: Entries, title: str | None, size: float, **place: Any
 ) -> Legend:
     handles, labels = zip(*entries, strict=True)

@@ -36,10 +36,14 @@ def for_lines(
     named: Collection[str],
     along: Collection[str] = (),
 ) -> list[Choice]:
-    """The regime's open parameters get a line for each value if that makes few enough."""
-    if _count(datasets, variable, named, along) > _MOST_UNASKED:
+    """Return the cells that get a line.
+
+    The regime's open parameters get a line for each value if that makes few enough lines, and
+    otherwise take their last values.
+    """
+    if _line_count(datasets, variable, named, along) > _MOST_UNASKED:
         datasets = {k: _at_last(data, variable, [*named, *along]) for k, data in datasets.items()}
-    if (count := _count(datasets, variable, named, along)) > MOST_LINES:
+    if (count := _line_count(datasets, variable, named, along)) > MOST_LINES:
         raise InputError(f"that is {count:,} lines, and a plot takes {MOST_LINES}: select fewer")
     return _without_repeats(list(choices(datasets, variable, named, along)))
 
@@ -50,6 +54,7 @@ def only_one(
     named: Collection[str],
     along: Collection[str],
 ) -> Choice:
+    """Return the single cell that a plot shows, or raise an InputError if several are selected."""
     if len(datasets) > 1:
         raise InputError(
             f"this plot shows one forecaster: give forecaster= one of {', '.join(datasets)}"
@@ -63,6 +68,7 @@ def only_one(
 
 
 def _without_repeats(picked: list[Choice]) -> list[Choice]:
+    """Move the regime's values that all lines share from their labels to the legend's title."""
     first = picked[0]
     common = [
         dim
@@ -77,7 +83,7 @@ def _without_repeats(picked: list[Choice]) -> list[Choice]:
     ]
 
 
-def _count(
+def _line_count(
     datasets: Mapping[str, xr.Dataset],
     variable: str,
     named: Collection[str],
@@ -109,7 +115,7 @@ def series_of(choice: Choice, variable: str, level: float, theory: Sequence[str]
 
 
 def draw(ax: Axes, x: np.ndarray, series: Series, look: dict[str, Any]) -> None:
-    """Where a few seeds carry the mean, its line is dotted and has no band."""
+    """Draw a mean with its band and its theory. A fragile mean is dotted, and has no band."""
     order, given_x = np.argsort(x), x
     mean, low, high, fragile = (
         np.broadcast_to(series.estimates[name].values, x.shape)[order]
@@ -117,7 +123,9 @@ def draw(ax: Axes, x: np.ndarray, series: Series, look: dict[str, Any]) -> None:
     )
     x, colour = x[order], look["color"]
     marks: dict[str, Any] = look | {
-        "markevery": None if np.isfinite(mean).sum() <= _MOST_MARKED else _spread(x, look["marker"])
+        "markevery": None
+        if np.isfinite(mean).sum() <= _MOST_MARKED
+        else _marker_indices(x, look["marker"])
     }
     ax.plot(x, np.where(fragile, np.nan, mean), label=name_of(series.choice), gid="series", **marks)
     ax.fill_between(x, low, high, where=~fragile, color=colour, alpha=BAND_OPACITY, linewidth=0)
@@ -147,29 +155,30 @@ def _highest_bound(lines: Sequence[Series]) -> float:
 
 
 def is_dwarfed(lines: Sequence[Series]) -> bool:
+    """Return whether the bounds are so high that a linear axis would flatten the means."""
     means = means_of(lines)
     return bool(means.any()) and _highest_bound(lines) > _DWARFED * abs(means).max()
 
 
 def crop_bounds(ax: Axes, lines: Sequence[Series], earlier_top: float) -> None:
-    """If the bounds would take over half of the y axis, it ends a little above all else."""
+    """End the y axis a little above the data, if the bounds would take over half of it."""
     ends = (line.estimates[end].values for line in lines for end in ("mean", "low", "high"))
-    shown = finite([*ends, *_comparators(ax)])
+    shown = finite([*ends, *_comparator_values(ax)])
     low, high = shown.min(initial=0), shown.max(initial=0)
     if 0 < (span := high - low) < _highest_bound(lines) - high:
         ax.dataLim.y1 = max(high + 0.15 * span, earlier_top)  # so that later lines still count
         ax.autoscale_view()
 
 
-def _comparators(ax: Axes) -> list[np.ndarray]:
+def _comparator_values(ax: Axes) -> list[np.ndarray]:
     return [np.asarray(line.get_ydata()) for line in ax.lines if line.get_gid() == "comparator"]
 
 
 def finish(
     ax: Axes, lines: Sequence[Series], variable: str, level: float, log: bool, decades: float = 3
 ) -> str | None:
-    """Sets the y axis, with at most `decades` on each side of 0, and gives the legend's title."""
-    means = finite([means_of(lines), *_comparators(ax)])
+    """Set the y axis, with at most `decades` on each side of 0, and return the legend's title."""
+    means = finite([means_of(lines), *_comparator_values(ax)])
     if log:
         set_signed_log(ax, means, decades)
     if means.size and means.min() < 0:
@@ -187,8 +196,8 @@ def legend_title(choice: Choice, method: str) -> str | None:
     return "; ".join(filter(None, [plain(choice.shared), method])) or None
 
 
-def _spread(x: np.ndarray, marker: str) -> list[int]:
-    """Where to put markers: evenly, and staggered so that lines which coincide all show."""
+def _marker_indices(x: np.ndarray, marker: str) -> list[int]:
+    """Return where to put markers: evenly, and staggered so that lines which coincide all show."""
     shares = (np.arange(1, 7) - MARKERS.index(marker) * 3 / len(MARKERS) % 1) / 6
     numbers = x.astype(float)
     places = np.searchsorted(numbers, numbers[0] + shares * (numbers[-1] - numbers[0]))

@@ -1,7 +1,7 @@
-"""Each label keeps one colour, dash and marker throughout a figure. A swept number gives shades."""
+"""Gives each label one colour, dash and marker throughout a figure, and swept numbers shades."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -32,16 +32,17 @@ _drawn: WeakKeyDictionary[Axes, Counter[str]] = WeakKeyDictionary()
 
 
 def reserve(figure: Figure, labels: Iterable[str]) -> None:
-    """These take the next looks in order, whether or not they come to be drawn."""
+    """Assign the next looks to these labels in order, whether or not they are drawn."""
     for label in labels:
         _place(figure, label, 0)
 
 
 def looks(ax: Axes, picked: Sequence[Choice]) -> list[Look]:
+    """Return the colour, line style and marker of each line, as keywords for matplotlib."""
     drawn = _drawn.setdefault(ax, Counter())
     if not any(artist.get_gid() == "series" for artist in ax.get_children()):
         drawn.clear()
-    families, found = _families(picked), {}
+    families, by_index = _families(picked), {}
     has_all_colours = len(families) == 1 and not drawn
     for family in families:
         label = picked[family[0]].label
@@ -50,12 +51,12 @@ def looks(ax: Axes, picked: Sequence[Choice]) -> list[Look]:
         colour = LINE_COLOURS[place % len(LINE_COLOURS)]
         shades = _shades(None if has_all_colours else colour, len(family))
         for rank, index in enumerate(family):
-            found[index] = {
+            by_index[index] = {
                 "color": shades[rank] if len(family) > 1 else colour,
                 "linestyle": _DASHES[place % len(_DASHES)],
                 "marker": MARKERS[(place + rank * has_all_colours) % len(MARKERS)],
             }
-    return [found[index] for index in range(len(picked))]
+    return [by_index[index] for index in range(len(picked))]
 
 
 def _place(figure: Figure, label: str, repeat: int) -> int:
@@ -64,20 +65,22 @@ def _place(figure: Figure, label: str, repeat: int) -> int:
 
 
 def _families(picked: Sequence[Choice]) -> list[list[int]]:
-    """The indices of lines that differ in one number alone, in its order."""
+    """Group the indices of lines that differ in only one number, sorted by that number."""
     values = [{dim: choice.data[dim].item() for dim in choice.given} for choice in picked]
-    families: dict[Any, list[tuple[float, int]]] = {}
-    for index, (choice, own) in enumerate(zip(picked, values, strict=True)):
+    families: dict[Hashable, list[tuple[float, int]]] = {}
+    for index, (choice, cell) in enumerate(zip(picked, values, strict=True)):
         kin = [v for other, v in zip(picked, values, strict=True) if other.label == choice.label]
-        numbers = [dim for dim in own if dim != "expert" and type(own[dim]) in (int, float)]
-        swept = [dim for dim in numbers if any(other[dim] != own[dim] for other in kin)][-1:]
-        rest = tuple(value for dim, value in own.items() if dim not in swept)
-        families.setdefault((choice.label, rest), []).append((own[swept[0]] if swept else 0, index))
+        numbers = [dim for dim in cell if dim != "expert" and type(cell[dim]) in (int, float)]
+        swept = [dim for dim in numbers if any(other[dim] != cell[dim] for other in kin)][-1:]
+        rest = tuple(value for dim, value in cell.items() if dim not in swept)
+        families.setdefault((choice.label, rest), []).append(
+            (cell[swept[0]] if swept else 0, index)
+        )
     return [[index for _, index in sorted(family)] for family in families.values()]
 
 
 def _shades(colour: str | None, count: int) -> list[str]:
-    """From light to dark: of a colour, or else along the colour map."""
+    """Return shades from light to dark, of `colour`, or along the colour map if that is None."""
     if colour is None:
         return [*map(to_hex, mpl.colormaps[COLOUR_MAP](np.linspace(0.8, 0, count)))]
     base = np.array(to_rgb(colour))

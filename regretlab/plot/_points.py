@@ -13,7 +13,7 @@ from regretlab._analysis.points import edges_at, is_spread_in_log
 from regretlab._analysis.selection import cell_text, edge_text, is_learners, value_text
 from regretlab.plot._legend import add_key
 from regretlab.plot._lines import Series, name_of
-from regretlab.plot._scales import Ladder, label_short_log
+from regretlab.plot._scales import GridAxis, label_short_log
 from regretlab.plot._style import INK, plain
 
 MARK: dict[str, Any] = {"linestyle": "", "markeredgecolor": INK, "clip_on": False}
@@ -45,8 +45,8 @@ def draw_dots(ax: Axes, x: np.ndarray, series: Series, look: dict[str, Any]) -> 
 def place_on(axis: Axis, values: np.ndarray) -> np.ndarray:
     """Give an axis the scale that suits these values, and return where they lie on it."""
     if values.dtype.kind not in "iuf" or not np.isfinite(values).all():
-        (ladder := Ladder(values)).label(axis)
-        return ladder.rungs(values)
+        (grid_axis := GridAxis(values)).label(axis)
+        return grid_axis.positions(values)
     if is_spread_in_log(values):
         axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
         label_short_log(axis, values.min(), values.max())

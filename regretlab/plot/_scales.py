@@ -1,4 +1,4 @@
-"""Axes that suit their numbers: signed logarithms, dates, and grids that hold 0 or ∞."""
+"""Axis scales that suit their numbers: signed logarithms, dates, and grids that hold 0 or ∞."""
 
 from collections.abc import Iterable
 
@@ -21,12 +21,13 @@ def finite(arrays: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def is_wide(values: np.ndarray) -> bool:
+    """Return whether the magnitudes of the nonzero values span more than a factor of 10."""
     sizes = abs(values[np.isfinite(values) & (values != 0)])
     return bool(sizes.size) and sizes.max() / _WIDE > sizes.min()
 
 
 def set_signed_log(ax: Axes, values: np.ndarray, most_decades: float = np.inf) -> None:
-    """A log y axis, or a symmetric one if any value is negative. Zeros fall off a plain one."""
+    """Make y logarithmic, or symlog if any value is negative. A plain log axis hides zeros."""
     sizes = abs(values[values != 0])
     if not sizes.size:
         return
@@ -47,7 +48,7 @@ def set_log_x(ax: Axes) -> None:
 
 
 def label_short_log(axis: Axis, low: float, high: float) -> None:
-    """Plain numbers at 1, 2 and 5, where powers of ten would be too few to read the axis by."""
+    """Label a short log axis with plain numbers, as it has too few powers of ten to read by."""
     if high < 300 * low:
         sparse = high < 5 * low
         axis.set_major_locator(
@@ -63,7 +64,7 @@ def parameter_label(coordinate: xr.DataArray) -> str:
 
 
 def times(data: xr.Dataset) -> xr.DataArray:
-    """The dates of the rounds if the result has them, and otherwise `t`."""
+    """Return the dates of the rounds if the result has them, and otherwise `t`."""
     date = data.coords.get("date")
     usable = date is not None and date.dims == ("t",) and date.dtype.kind in "Miuf"
     return data["date" if usable else "t"]
@@ -79,19 +80,19 @@ def label_times(ax: Axes, when: xr.DataArray) -> None:
     ax.set_xlabel({"t": "round", "rounds": "horizon"}.get(str(when.name), "date"))
 
 
-class Ladder:
-    """An axis with one rung for each value of a grid, so that 0, ∞ and names all have a place."""
+class GridAxis:
+    """An axis with one position for each value of a grid, so that 0, ∞ and names all fit."""
 
     def __init__(self, values: np.ndarray) -> None:
         self.numeric = values.dtype.kind in "iuf"
         self.values = np.unique(values) if self.numeric else np.array([*dict.fromkeys(values)])
 
-    def rungs(self, values: np.ndarray) -> np.ndarray:
-        index = {value: rung for rung, value in enumerate(self.values)}
+    def positions(self, values: np.ndarray) -> np.ndarray:
+        index = {value: position for position, value in enumerate(self.values)}
         return np.array([index[value] for value in values])
 
     def place(self, value: float) -> float | None:
-        """Where a number lies between the rungs, or None if it is off the grid."""
+        """Return a number's position, interpolated between the grid's, or None if it is outside."""
         if not self.numeric:
             return None
         if (same := np.flatnonzero(np.isclose(self.values, value, 1e-9, 0))).size:
@@ -122,5 +123,5 @@ class Ladder:
 
 
 def tuned_value(data: xr.Dataset, dim: str) -> float | None:
-    """Where theory puts a parameter, in the units of its coordinate."""
+    """Return theory's value of a parameter, in the units of its coordinate, or None."""
     return 1.0 if data[dim].attrs.get("units") == "× tuned" else data.attrs.get(f"{dim}_tuned")

@@ -26,7 +26,7 @@ COLOUR_MAP = "viridis"
 BAND_OPACITY = 0.2
 SIZE, SLIDE_SIZE = (6.0, 3.8), (11.2, 6.3)  # inches
 DPI = 160
-OWN_FIGURES: WeakKeyDictionary[Figure, float] = WeakKeyDictionary()  # inches added for a legend
+MANAGED_FIGURES: WeakKeyDictionary[Figure, float] = WeakKeyDictionary()  # inches added for a legend
 
 _LOOK: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=PALETTE),
@@ -69,7 +69,7 @@ def is_users(setting: Any) -> bool:
 
 @contextmanager
 def style(slide: bool = False) -> Iterator[None]:
-    """The house style, as a context or as the decorator `@style()`.
+    """Apply regretlab's matplotlib style, as a context or as the decorator `@style()`.
 
     On a `slide`, type and lines are twice as large, or as the user has them if that is larger.
 
@@ -106,10 +106,10 @@ def size_of(setting: Any) -> float:
 
 
 def restyle_lines(figure: Figure, slide: bool) -> None:
-    """Adapt the lines that were given a look of their own to the style that is in force.
+    """Adapt the lines that set their colour or width explicitly to the style that is in force.
 
-    Ink takes the colour of the text, so that it shows on a dark ground, and on a slide their widths
-    and markers grow as the usual ones do.
+    Lines in `INK` take the colour of the text, so that they show on a dark background. On a slide,
+    widths and markers grow as the default ones do.
     """
     ticks = {line for ax in figure.axes for axis in (ax.xaxis, ax.yaxis) for line in axis.findobj()}
     for line in figure.findobj(lambda artist: artist not in ticks):
@@ -124,7 +124,7 @@ def restyle_lines(figure: Figure, slide: bool) -> None:
 
 
 def plain(text: object) -> str:
-    """`text` as matplotlib must be given it to show it unchanged.
+    """Escape text so that matplotlib shows it unchanged.
 
     Dollars would start mathematics, and a leading underscore would hide a legend's entry.
     """
@@ -133,7 +133,7 @@ def plain(text: object) -> str:
 
 
 def wrapped(text: str, letters: int) -> str:
-    """Of what `plain` gives. An escaped dollar stays whole, and a name with its value."""
+    """Wrap text that `plain` has escaped, without splitting an escaped dollar or "name = value"."""
     if len(text) <= letters:
         return text
     lines = textwrap.fill(text.replace(r"\$", "\0").replace(" = ", "\1=\1"), max(letters, 1))
@@ -143,7 +143,7 @@ def wrapped(text: str, letters: int) -> str:
 def new_figure(
     rows: int = 1, columns: int = 1, size: tuple[float, float] | None = None, **subplots: Any
 ) -> tuple[Figure, Any]:
-    """As `pyplot.subplots`, but styled and unknown to pyplot, so it need not be closed."""
+    """Return a styled figure and its Axes. It is unknown to pyplot, so it need not be closed."""
     with style():
         figure = Figure(size or (SIZE[0] * columns, SIZE[1] * rows), layout="constrained")
         return figure, figure.subplots(rows, columns, **subplots)
@@ -171,7 +171,7 @@ def rendered(
 
 @contextmanager
 def _lean_fonts() -> Iterator[None]:
-    """A PDF needs neither a font's rules for placing glyphs nor their names.
+    """Drop the glyph names and layout tables, which a PDF does not need, from fonts as they load.
 
     Skipping them saves over a tenth of the time of drawing, and matplotlib has no setting for it.
     """

@@ -1,4 +1,4 @@
-"""The final mean against a parameter."""
+"""Plots the final mean against a parameter."""
 
 from collections.abc import Collection
 from functools import partial
@@ -24,7 +24,7 @@ from regretlab.plot._lines import Series, draw, finish, for_lines, is_dwarfed, m
 from regretlab.plot._looks import looks
 from regretlab.plot._panels import Drawing, Where, in_panels
 from regretlab.plot._points import MARK, best_label, best_of, draw_dots, index_of
-from regretlab.plot._scales import Ladder, is_wide, parameter_label, set_log_x, tuned_value
+from regretlab.plot._scales import GridAxis, is_wide, parameter_label, set_log_x, tuned_value
 from regretlab.plot._style import plain, style
 from regretlab.plot._theory import checked_flag
 
@@ -44,37 +44,52 @@ def sweep(
     ax: Where = None,
     **cell: Any,
 ) -> Any:
-    """The final mean against one parameter, with its band, its bound and the tuned value.
+    """Plot the final mean against one parameter, with its band, its bound and the tuned value.
 
-    The line passes through the best cell. A forecaster without the parameter is a level line,
+    The line passes through the best cell. A forecaster without the parameter is a horizontal line,
     and a regime without it has no panel.
 
-    Points of several parameters are a scatter, on which the best is marked. If `parameter` is their
-    dimension, or is left out, each of their parameters gets a panel.
+    Points of several parameters, such as those of `sobol`, are a scatter on which the best is
+    marked. If `parameter` is their dimension, or is left out, each of their parameters gets a
+    panel.
 
     Args:
         result: what `simulate` or `open` returns.
         parameter: a swept dimension, or a parameter of points; by default the first dimension.
-        variable: by default tracking regret if the comparator may switch, or what `bound` is on.
-        bound: whether to draw each cell's bound, dashed, where it has one.
-        level: the confidence level of the band.
+        variable: the variable to plot. By default tracking regret if the comparator may switch, and
+            otherwise the variable that `bound` applies to.
+        bound: whether to draw each cell's bound, dashed, where it has one; True by default.
+        level: the confidence level of the band; 0.95 by default.
         log: whether y is logarithmic, keeping signs; by default if the range is wide.
-        ax: where to draw, with one for each regime and parameter; by default a new figure.
+        ax: the Axes to draw on, with one for each regime and parameter; by default a new figure.
         **cell: a value, list or slice of any dimension, or of `forecaster` or `regime`.
+
+    Returns:
+        The Axes, or an array of them if there are several panels.
+
+    Example:
+        >>> import regretlab as rl
+        >>> result = rl.simulate(rl.Hedge(beta=[0.1, 1]), rl.IID([0.3, 0.5]), rounds=100, seeds=64)
+        >>> rl.plot.sweep(result, "beta").get_xlabel()
+        'β'
     """
     checked_flag("bound", bound)
-    found, variable = selected(result, variable, cell)
-    found = {leaf: final(data) for leaf, data in found.items()}
-    names = _parameters(found.values(), variable, parameter)
+    chosen, variable = selected(result, variable, cell)
+    chosen = {leaf: final(data) for leaf, data in chosen.items()}
+    names = _panel_parameters(chosen.values(), variable, parameter)
     if parameter is None and isinstance(ax, Axes):
         names = names[:1]
-    having = {leaf.regime for leaf, data in found.items() if _along(data, variable, names[0])}
-    found = {leaf: data for leaf, data in found.items() if leaf.regime in having}
+    having = {
+        leaf.regime for leaf, data in chosen.items() if _dimension_along(data, variable, names[0])
+    }
+    chosen = {leaf: data for leaf, data in chosen.items() if leaf.regime in having}
     wide: list[bool] = []
 
     def prepare(name: str, datasets: Datasets) -> Drawing:
         datasets = _in_one_unit(datasets, name)
-        along = {dim for data in datasets.values() if (dim := _along(data, variable, name))}
+        along = {
+            dim for data in datasets.values() if (dim := _dimension_along(data, variable, name))
+        }
         if any(len(along & {*data.dims}) > 1 for data in datasets.values()):
             raise InputError(
                 f"the forecasters sweep {name} along different dimensions, "
@@ -83,7 +98,9 @@ def sweep(
         lines, marks = [], {}
         for choice in for_lines(datasets, variable, cell, along):
             lines.append(series_of(choice, variable, level, None if bound else []))
-            if _is_scattered(choice.data, dim := _along(choice.data, variable, name), name):
+            if _is_scattered(
+                choice.data, dim := _dimension_along(choice.data, variable, name), name
+            ):
                 marks[len(lines) - 1] = _best_mark(datasets[choice.label], choice, variable, dim)
         wide.append(is_dwarfed(lines) or is_wide(means_of(lines)))
 
@@ -93,10 +110,12 @@ def sweep(
 
         return drawing
 
-    return in_panels(result, found, [partial(prepare, name) for name in names], ax)
+    return in_panels(result, chosen, [partial(prepare, name) for name in names], ax)
 
 
-def _parameters(datasets: Collection[xr.Dataset], variable: str, name: str | None) -> list[str]:
+def _panel_parameters(
+    datasets: Collection[xr.Dataset], variable: str, name: str | None
+) -> list[str]:
     """Return the coordinate that each panel is drawn against."""
     swept = [(data, dim) for data in datasets for dim in dims_of(data, variable)]
     if not swept:
@@ -106,13 +125,13 @@ def _parameters(datasets: Collection[xr.Dataset], variable: str, name: str | Non
     for data, dim in swept:
         if dim == name:
             return [one for one in naming(data, [dim]) if data[one].ndim == 1] or [dim]
-    if not any(_along(data, variable, name) for data in datasets):
+    if not any(_dimension_along(data, variable, name) for data in datasets):
         known = {one for data, dim in swept for one in (dim, *parameters_along(data, dim))}
         raise unknown("swept parameter", name, known - {name})
     return [name]
 
 
-def _along(data: xr.Dataset, variable: str, name: str) -> str:
+def _dimension_along(data: xr.Dataset, variable: str, name: str) -> str:
     """Return the variable's dimension that a coordinate runs along, or "" if there is none."""
     dim = dimension_of(data, name)
     return dim if dim is not None and dim in dims_of(data, variable) else ""
@@ -135,7 +154,7 @@ def _best_mark(data: xr.Dataset, shown: Choice, variable: str, dim: str) -> tupl
 
 
 def _in_one_unit(datasets: Datasets, parameter: str) -> Datasets:
-    """Multiples of the tuned value become the values used, if another forecaster has those."""
+    """Convert multiples of the tuned value to actual values, if another forecaster has those."""
     swept = {label: data for label, data in datasets.items() if dimension_of(data, parameter)}
     multiples = [label for label, data in swept.items() if "units" in data[parameter].attrs]
     if len(multiples) == len(swept):
@@ -159,33 +178,36 @@ def _is_geometric(values: np.ndarray) -> bool:
 def _draw_against(
     ax: Axes, lines: list[Series], parameter: str, scatters: dict[int, tuple[int, str] | None]
 ) -> None:
-    """`scatters` says which of the lines are drawn as dots, and gives the best point of each."""
+    """Draw the lines against a parameter, on a scale that suits its values.
+
+    The keys of `scatters` are the lines that are drawn as dots, and its values their best points.
+    """
     grids = {
         index: line.choice.data[parameter]
         for index, line in enumerate(lines)
         if parameter in line.estimates.coords and line.estimates[parameter].ndim
     }
-    ladder = Ladder(np.concatenate([grid.values for grid in grids.values()]))
-    values = ladder.values
-    wide = ladder.numeric and (is_wide(values) or _is_geometric(values))
-    if scatters and ladder.numeric:
+    grid_axis = GridAxis(np.concatenate([grid.values for grid in grids.values()]))
+    values = grid_axis.values
+    wide = grid_axis.numeric and (is_wide(values) or _is_geometric(values))
+    if scatters and grid_axis.numeric:
         wide = is_spread_in_log(values)
-    scaled = ladder.numeric and np.isfinite(values).all() and not (wide and values[0] <= 0)
+    scaled = grid_axis.numeric and np.isfinite(values).all() and not (wide and values[0] <= 0)
     for index, look in enumerate(looks(ax, [line.choice for line in lines])):
         line = lines[index]
         x = grids[index].values if index in grids else values[[0, -1]]
-        x = x if scaled else ladder.rungs(x)
+        x = x if scaled else grid_axis.positions(x)
         (draw_dots if index in scatters else draw)(ax, x, line, look)
         if best := scatters.get(index):
             at = x[best[0]], line.estimates["mean"].values[best[0]]
             mark: dict[str, Any] = {"marker": "o", "markersize": 8, "color": look["color"]}
             ax.plot(*at, label=best[1], gid="best", zorder=3, **mark, **MARK)
         tuned = tuned_value(line.choice.data, parameter) if index in grids else None
-        if tuned is not None and (rung := ladder.place(tuned)) is not None:
-            ax.axvline(tuned if scaled else rung, color=look["color"], gid="tuned", **_TUNED)
+        if tuned is not None and (position := grid_axis.place(tuned)) is not None:
+            ax.axvline(tuned if scaled else position, color=look["color"], gid="tuned", **_TUNED)
             add_key(ax, "tuned by theory", **_TUNED)
     if not scaled:
-        ladder.label(ax.xaxis)
+        grid_axis.label(ax.xaxis)
     elif wide:
         set_log_x(ax)
         if not is_wide(values) and len(values) <= _MOST_TICKS:

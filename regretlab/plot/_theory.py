@@ -1,4 +1,4 @@
-"""The curves of theory that are drawn beside a mean, and the marks of a regime's switches."""
+"""Draws theory's curves beside a mean, and marks a regime's switches."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -38,7 +38,7 @@ class Curve(NamedTuple):
     kind: str  # one of `CURVES`
     key: str  # its entry in the legend
     values: np.ndarray
-    places: Any = slice(None)  # among the mean's points, if it is known at only some
+    places: np.ndarray | slice = slice(None)  # among the mean's points, if it is known at only some
 
 
 def checked_flag(name: str, value: object) -> None:
@@ -74,7 +74,7 @@ def stored_bound(data: xr.Dataset, variable: str) -> Curve | None:
 def curves_beside(
     data: xr.Dataset, variable: str, names: Sequence[str] | None = None
 ) -> list[Curve]:
-    """Return the named curves that exist. By default, the one that says most, and any floor."""
+    """Return the named curves that exist. By default: exact or else bound, and any floor."""
     if bound := stored_bound(data, variable):
         return [bound]
     if variable not in ("excess_risk", "pseudo_regret") or "precision" not in data:
@@ -95,7 +95,7 @@ def curves_beside(
     return [curve for name in names for curve in curves(name, name)]
 
 
-def draw_curve(ax: Axes, x: np.ndarray, curve: Curve, colour: Any) -> None:
+def draw_curve(ax: Axes, x: np.ndarray, curve: Curve, colour: str) -> None:
     x, style = x[curve.places], _STYLES[curve.kind]
     order = np.argsort(x)
     ax.plot(
@@ -105,7 +105,7 @@ def draw_curve(ax: Axes, x: np.ndarray, curve: Curve, colour: Any) -> None:
 
 
 def mark_switches(ax: Axes, data: xr.Dataset, x: np.ndarray, **style: Any) -> None:
-    """Draw an upright at each known switch. `x` has the checkpoints' places, in order."""
+    """Draw a vertical line at each known switch. `x` has the checkpoints' places, in order."""
     t, style = np.sort(data["t"].values), _SWITCH | style
     switches = np.ravel(data.attrs.get("switch_times", []))
     switches = switches[(switches >= t[0]) & (switches <= t[-1])]

@@ -1,4 +1,4 @@
-"""The experts' weights over time."""
+"""Plots the experts' weights over time."""
 
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from regretlab._analysis.selection import selected
 from regretlab._util.errors import InputError
 from regretlab.plot._lines import only_one
 from regretlab.plot._panels import Drawing, Where, in_panels
-from regretlab.plot._scales import Ladder, finite, label_times, times
+from regretlab.plot._scales import GridAxis, finite, label_times, times
 from regretlab.plot._style import INK, PALETTE, plain, style
 from regretlab.plot._theory import mark_switches
 
@@ -25,32 +25,42 @@ _LEAST_SHOWN = 1e-12
 
 @style()
 def weights(result: Result, *, log: bool = False, ax: Where = None, **cell: Any) -> Any:
-    """One cell's weights against the round or date, with the regime's true switches.
+    """Plot one cell's weights against the round or date, with the regime's true switches.
 
-    Up to six experts get a line each, and more get a row each of an image. The weights are the
-    mean over seeds, unless `seed` picks one run.
+    Up to six experts get a line each, and more get a row each of an image. The weights are the mean
+    over seeds, unless `seed` picks one run.
 
     Args:
-        result: one forecaster's, from `simulate` with `record=["weights"]`. It is best seen with
-            evenly spaced checkpoints, or "all".
-        log: whether the scale is logarithmic. It ends at 1e-12, and lower weights look alike.
-        ax: where to draw, with one for each regime; by default a new figure.
-        **cell: a value of any dimension or of `forecaster`; or a list of `regime`, `expert`,
-            `seed` or `t`.
+        result: one forecaster's result, from `simulate` with `record=["weights"]`. It is best seen
+            with evenly spaced checkpoints, or "all".
+        log: whether the scale is logarithmic; False by default. A log scale ends at 1e-12, and
+            lower weights look alike.
+        ax: the Axes to draw on, with one for each regime; by default a new figure.
+        **cell: a value of any dimension or of `forecaster`; or a list of `regime`, `expert`, `seed`
+            or `t`.
+
+    Returns:
+        The Axes, or an array of them if there are several regimes.
+
+    Example:
+        >>> import regretlab as rl
+        >>> result = rl.simulate(rl.Hedge(), rl.IID([0.3, 0.5]), rounds=100, record=["weights"])
+        >>> rl.plot.weights(result).get_ylabel()
+        'weight'
     """
     shown: dict[str, Any] = {name: cell.pop(name) for name in ("seed", "t") if name in cell}
-    found, _ = selected(result, "weights", cell)
-    prepare = partial(_prepared, log=log, cell=cell, shown=shown)
-    return in_panels(result, found, prepare, ax, below=True)
+    chosen, _ = selected(result, "weights", cell)
+    prepare = partial(_prepare_drawing, log=log, cell=cell, shown=shown)
+    return in_panels(result, chosen, prepare, ax, below=True)
 
 
-def _prepared(
+def _prepare_drawing(
     datasets: Datasets, log: bool, cell: dict[str, Any], shown: dict[str, Any]
 ) -> Drawing:
     variable = "weights"
     choice = only_one(datasets, variable, cell, ["expert"])._replace(judge="")
     data = choice.data
-    if "seed" in shown:  # the cell is chosen as ever, and then any of its runs may be shown
+    if "seed" in shown:  # the cell is chosen as usual, and then any of its runs may be shown
         whole = datasets[choice.label]
         data = whole.sel({dim: data[dim].item() for dim in choice.given + choice.best})
     (data,) = selected(data, variable, shown)[0].values()
@@ -74,7 +84,7 @@ def _prepared(
         runs = f"seed {seeds[0]}"
 
     def drawing(ax: Axes) -> None:
-        when, floor = times(data), _floor(means.values) if log else None
+        when, floor = times(data), _log_scale_bottom(means.values) if log else None
         (_draw_lines if len(means) <= len(PALETTE) else _draw_image)(ax, when.values, means, floor)
         mark_switches(ax, data, when.values, **_SWITCH)
         label_times(ax, when)
@@ -83,8 +93,8 @@ def _prepared(
     return drawing
 
 
-def _floor(weights: np.ndarray) -> float:
-    """The foot of a log scale: a power of ten, under the least weight that is not 0."""
+def _log_scale_bottom(weights: np.ndarray) -> float:
+    """Return the bottom of a log scale: a power of ten under the least positive weight."""
     least = weights.min(where=weights > 0, initial=0.1)
     return max(10.0 ** np.floor(np.log10(least)), _LEAST_SHOWN)
 
@@ -112,6 +122,6 @@ def _draw_image(ax: Axes, x: np.ndarray, means: xr.DataArray, floor: float | Non
     if np.array_equal(names, rows):
         ax.locator_params("y", integer=True)
     else:
-        Ladder(names.astype(str)).label(ax.yaxis, _MOST_NAMED)
+        GridAxis(names.astype(str)).label(ax.yaxis, _MOST_NAMED)
     ax.set(xlim=(x[0], x[-1]), ylim=(len(rows) - 0.5, -0.5), ylabel="expert")
     ax.grid(False)
