@@ -1,1 +1,1 @@
-"""Studies in chunks: stored, resumed, summarised, sharded or sent to a cluster."""
+"""Computes studies in chunks, which can be stored, resumed, summarised or sent to a cluster."""

@@ -1,6 +1,7 @@
-"""A chunk is one `.npz` file: some seeds of one box of cells. Its comment names the back end.
+"""Reads and writes chunks. A chunk is one `.npz` file with some seeds of one box of cells.
 
-Consecutive seeds stay a range throughout, so that a billion cost no memory.
+The zip file's comment names the back end. Consecutive seeds stay a range throughout, so that a
+billion of them take no memory.
 """
 
 import errno
@@ -39,6 +40,8 @@ class Source(NamedTuple):
 
 
 class Chunk(NamedTuple):
+    """A stored chunk file, and the seeds that a plan takes from it."""
+
     path: Path
     stored: Seeds
     used: Seeds  # those of its seeds that it supplies
@@ -78,26 +81,26 @@ def write_chunk(folder: Path, box: int, seeds: Seeds, arrays: Arrays, backend: s
 
 
 def read_chunk(path: Path, names: Iterable[str] | None = None) -> Arrays:
-    """Each array is checked against its CRC before it is parsed."""
-    with _archive(path) as archive:
+    """Return the named arrays of a chunk, or all. Each is checked against its CRC first."""
+    with _open_archive(path) as archive:
         names = [Path(member).stem for member in archive.namelist()] if names is None else names
-        return {name: _parsed(archive.read(f"{name}.npy")) for name in names}
+        return {name: _parse_npy(archive.read(f"{name}.npy")) for name in names}
 
 
 def chunks_by_box(folder: Path) -> dict[int, list[Path]]:
-    """In order of their first seed, the longest first."""
+    """Return a folder's chunk files by box, ordered by first seed and then longest first."""
     names = [match for path in folder.glob("*.npz") if (match := _NAME.fullmatch(path.name))]
     names.sort(key=lambda name: (name[2] is None, int(name[2] or 0), -int(name[3] or 0), name[0]))
-    found = defaultdict(list)
+    by_box = defaultdict(list)
     for name in names:
-        found[int(name[1])].append(folder / name[0])
-    return found
+        by_box[int(name[1])].append(folder / name[0])
+    return by_box
 
 
 def find_seeds(
     wanted: list[Seeds], paths: Iterable[Path], divisible: bool
 ) -> tuple[list[Chunk], list[Seeds], list[Path]]:
-    """The chunks that supply some of the seeds, the gaps that they leave, and the damaged files.
+    """Return the chunks that supply wanted seeds, the gaps that are left, and the damaged files.
 
     `divisible` says whether a chunk can supply just some of its seeds. A summary cannot, so it
     must lie within one of the `wanted` groups.
@@ -120,7 +123,7 @@ def find_seeds(
 
 
 def tidy(seeds: Seeds) -> Seeds:
-    """A range of step 1 where the seeds allow it, and otherwise an array."""
+    """Return the seeds as a range of step 1 if they are consecutive, and otherwise as an array."""
     if isinstance(seeds, range) and seeds.step == 1:
         return seeds
     memory.require(32 * len(seeds), "a list of so many seeds", "use consecutive seeds")
@@ -131,7 +134,7 @@ def tidy(seeds: Seeds) -> Seeds:
 
 
 def split(seeds: Seeds, others: Seeds) -> tuple[Seeds, list[Seeds]]:
-    """Those of `seeds` that are among `others`, and the rest in pieces, all in their order.
+    """Return the `seeds` that are among `others`, and the rest in pieces, all in their order.
 
     Scattered `others` are not looked for in a range that is too long to list.
     """
@@ -154,6 +157,7 @@ def split(seeds: Seeds, others: Seeds) -> tuple[Seeds, list[Seeds]]:
 
 
 def positions(some: Seeds, among: Seeds) -> Seeds:
+    """Return the index in `among` of each of the seeds `some`."""
     if not isinstance(among, range):
         order = np.argsort(among)
         return order[np.searchsorted(among, seed_array(some), sorter=order)]
@@ -163,12 +167,12 @@ def positions(some: Seeds, among: Seeds) -> Seeds:
 
 
 def share(seeds: Seeds, index: int, count: int) -> Seeds:
-    """One of `count` nearly equal slices, counted from 0."""
+    """Return slice `index`, counted from 0, of the seeds cut into `count` nearly equal slices."""
     return tidy(seeds[len(seeds) * index // count : len(seeds) * (index + 1) // count])
 
 
-def _parsed(data: bytes) -> np.ndarray:
-    """A read-only view of an `.npy` file's bytes, which `np.load` would copy."""
+def _parse_npy(data: bytes) -> np.ndarray:
+    """Return a read-only array that views an `.npy` file's bytes, which `np.load` would copy."""
     stream = io.BytesIO(data)
     np.lib.format.read_magic(stream)
     with _ONE_PARSER:
@@ -178,7 +182,8 @@ def _parsed(data: bytes) -> np.ndarray:
 
 
 def _contents_of(path: Path) -> tuple[Seeds, bool, str]:
-    with _archive(path) as archive:
+    """Return a chunk's seeds, whether any run voided a bound, and the back end that played it."""
+    with _open_archive(path) as archive:
         voided = f"{VOID}.npy" in archive.namelist()
         backend = archive.comment.decode() or "xla"
     name = _NAME.fullmatch(path.name)
@@ -188,8 +193,11 @@ def _contents_of(path: Path) -> tuple[Seeds, bool, str]:
 
 
 @contextmanager
-def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
-    """Broken bytes raise errors of many kinds. A failing file system is not taken for them."""
+def _open_archive(path: Path) -> Iterator[zipfile.ZipFile]:
+    """Open a chunk, and raise `Damaged` if it cannot be parsed.
+
+    Corrupt bytes raise errors of many kinds. An error of the file system does not count as damage.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             yield archive

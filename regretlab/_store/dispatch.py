@@ -1,6 +1,6 @@
 """Cuts what is left of a plan into tasks, keeps the workers supplied, and stores their chunks.
 
-A task is large enough to fill the devices, and small enough to lose.
+A task is large enough to fill the devices, and small enough that losing it costs little.
 """
 
 import heapq
@@ -23,7 +23,7 @@ from regretlab._store.chunks import tidy, write_chunk
 from regretlab._store.files import Folder, Interrupted
 from regretlab._store.plan import Part, Plan, Program, StoredPanel, cells_of
 from regretlab._store.reuse import with_stored_cells
-from regretlab._store.stitching import Held
+from regretlab._store.stitching import InMemoryRuns
 from regretlab._store.workers import PROCESS_BYTES, TASKS_PER_PROCESS, Outcome, Task, Workers
 from regretlab._util.errors import InputError
 from regretlab._util.waiting import STEP_SECONDS
@@ -38,38 +38,42 @@ _SUMMARISED_RUN_BYTES = 32  # the host holds only its seed, a few times over
 _SUMMARISED_CELLS = 64  # a summary is as large for one seed as for many, so favour seeds
 
 
-class Appetite(NamedTuple):
-    """What one core or device takes at a time."""
+class TaskTargets(NamedTuple):
+    """The amount of work that one core or device should get in a task."""
 
     updates: float  # expert-updates, a fraction of a second's worth
     width: int  # runs × experts, below which it runs slowly however long the horizon
     result_bytes: int
 
 
-CPU = Appetite(4e8, 2**13, 2**24)
-ACCELERATOR = Appetite(1e11, 2**20, 2**30)
+CPU = TaskTargets(4e8, 2**13, 2**24)
+ACCELERATOR = TaskTargets(1e11, 2**20, 2**30)
 
 
 class Size(NamedTuple):
-    """In runs of one panel."""
+    """The size of a task, in runs of one panel."""
 
-    usual: int  # that keep the process busy
-    most: int  # whose results it may hold at once
+    usual: int  # enough to keep the process busy
+    most: int  # the most whose results it may hold at once
 
 
 def size_of(program: Program, capacity: Capacity, summary: bool = False) -> Size:
-    appetite = CPU if capacity.platform == "cpu" else ACCELERATOR
+    """Return the usual and largest size of a program's tasks, for a process of this capacity."""
+    targets = CPU if capacity.platform == "cpu" else ACCELERATOR
     spare = (memory.USABLE * capacity.memory - PROCESS_BYTES) / _COPIES
     room = int(
-        min(capacity.threads * appetite.result_bytes, _MOST_RESULT_BYTES, max(spare, _LEAST_ROOM))
+        min(capacity.threads * targets.result_bytes, _MOST_RESULT_BYTES, max(spare, _LEAST_ROOM))
     )
     most = max(1, room // (_SUMMARISED_RUN_BYTES if summary else program.run_bytes))
-    each = max(appetite.updates / program.run_cost, appetite.width / program.needs.longest_axis)
+    each = max(targets.updates / program.run_cost, targets.width / program.needs.longest_axis)
     return Size(min(capacity.threads * math.ceil(each), most), most)
 
 
 def with_boxes(plan: Plan, chunks: Path | None, workers: Workers) -> Plan:
-    """Whichever machine starts a panel chooses the shape of its chunks, and others follow."""
+    """Return the plan with a box shape for each panel's chunks.
+
+    The first machine to start a panel chooses the shape. Others read it from the folder's name.
+    """
 
     def box(panel: StoredPanel, program: Program) -> Shape:
         if panel.sources:
@@ -100,13 +104,19 @@ def arranged(plan: Plan, place: Folder, workers: Workers) -> Plan:
 
 
 def task_seconds(elapsed: float) -> float:
-    """Tasks lengthen as a study goes on, so that a long one leaves few files."""
+    """Return the target duration of a task.
+
+    It grows with time, so a long study leaves few files.
+    """
     return min(max(_SHORTEST_SECONDS, _SHARE_OF_ELAPSED * elapsed), _LONGEST_SECONDS)
 
 
 @dataclass
-class _Pace:
-    """Of one panel. Its tasks are tiled as one of `like` is, and so compile once."""
+class _TaskSizing:
+    """The size of one panel's tasks.
+
+    All are tiled as one of shape `like` is, so they compile once.
+    """
 
     like: tuple[int, ...]  # (*cells, seeds)
     unit: int  # a task's seeds are a multiple of this, which fills its tiles
@@ -115,7 +125,11 @@ class _Pace:
 
 
 class _Backlog:
-    """The part that is least far along goes next, so that a stopped study has whole seeds."""
+    """The work that is left, handed out as tasks.
+
+    The part with the fewest seeds handed out goes next, so that an interrupted study has some seeds
+    finished in every cell.
+    """
 
     def __init__(self, plan: Plan, left: list[Part], capacity: Capacity, processes: int) -> None:
         self.plan, self.started = plan, time.monotonic()
@@ -128,14 +142,16 @@ class _Backlog:
         self.frame = lru_cache(_FRAMES_KEPT)(  # cutting one takes most of a task's overhead
             lambda turn: cells_of(plan.frames[left[turn].label], left[turn].indices)
         )
-        self.pieces = -(-processes // len(left))  # of each part, for none to idle
-        self.paces = {panel: self._pace(*panel, n, capacity) for panel, n in longest.items()}
+        self.pieces = -(-processes // len(left))  # tasks per part, so no process idles
+        self.sizings = {
+            panel: self._initial_sizing(*panel, n, capacity) for panel, n in longest.items()
+        }
 
     def take(self) -> tuple[Part, Task]:
         handed, turn = heapq.heappop(self.queue)
         part, gaps = self.left[turn]
-        pace, gap = self.paces[part.label, part.panel], gaps.popleft()
-        count = pace.unit * min(pace.units, -(-len(gap) // (pace.unit * self.pieces)))
+        sizing, gap = self.sizings[part.label, part.panel], gaps.popleft()
+        count = sizing.unit * min(sizing.units, -(-len(gap) // (sizing.unit * self.pieces)))
         if len(gap) > count:
             gaps.appendleft(gap[count:])
         if gaps:
@@ -146,19 +162,22 @@ class _Backlog:
             part.box,
             self.frame(turn),
             tidy(gap[:count]),
-            pace.like,
-            pace.at_once,
+            sizing.like,
+            sizing.at_once,
             self.plan.summary,
         )
 
-    def learn(self, task: Task, seconds: float) -> None:
-        pace = self.paces[task.label, task.panel]
+    def resize_tasks(self, task: Task, seconds: float) -> None:
+        """Resize a panel's later tasks towards the target duration, given this one's."""
+        sizing = self.sizings[task.label, task.panel]
         target = task_seconds(time.monotonic() - self.started)
-        units = -(-len(task.seeds) // pace.unit) * min(target / seconds, _MOST_GROWTH)
-        most = math.inf if task.summary else pace.at_once // pace.unit
-        pace.units = int(max(1, min(units, most)))
+        units = -(-len(task.seeds) // sizing.unit) * min(target / seconds, _MOST_GROWTH)
+        most = math.inf if task.summary else sizing.at_once // sizing.unit
+        sizing.units = int(max(1, min(units, most)))
 
-    def _pace(self, label: str, panel: int, seeds: int, capacity: Capacity) -> _Pace:
+    def _initial_sizing(
+        self, label: str, panel: int, seeds: int, capacity: Capacity
+    ) -> _TaskSizing:
         program, box = self.plan.programs[label, panel], self.plan.panels[label][panel].box
         size = size_of(program, capacity, self.plan.summary)
         unit = even_share(seeds, min(size.usual // math.prod(box), -(-seeds // self.pieces)))
@@ -166,11 +185,11 @@ class _Backlog:
         if unit < seeds:
             tile = tile_seeds(like, program.needs, program.batches[0].checkpoints, capacity)
             unit = max(1, unit // tile) * tile
-        return _Pace(like, unit, unit * max(1, size.most // math.prod(box) // unit))
+        return _TaskSizing(like, unit, unit * max(1, size.most // math.prod(box) // unit))
 
 
 class Tally:
-    """The work done, to which tasks add from their own threads."""
+    """A count of the work done, to which tasks add from their threads."""
 
     def __init__(self, done: int, total: int, on_progress: OnStudyProgress | None) -> None:
         self.done, self.total, self.on_progress = done, total, on_progress
@@ -191,8 +210,14 @@ class Tally:
 
 
 def fill_gaps(
-    plan: Plan, left: list[Part], chunks: Path, workers: Workers, tally: Tally, held: Held | None
+    plan: Plan,
+    left: list[Part],
+    chunks: Path,
+    workers: Workers,
+    tally: Tally,
+    in_memory: InMemoryRuns | None,
 ) -> None:
+    """Compute the missing runs of the parts `left`, and store each task's chunk as it finishes."""
     backlog = _Backlog(plan, left, workers.capacity, workers.processes())
     running: dict[Future[Outcome], tuple[Part, Task]] = {}
 
@@ -210,11 +235,11 @@ def fill_gaps(
             if (plan.single and "/" not in task.label) or isinstance(error, Interrupted):
                 raise
             raise InputError(f"{task.label}: {error}") from error.__cause__
-        backlog.learn(task, seconds)
+        backlog.resize_tasks(task, seconds)
         folder = chunks / part.stored.name
         path = write_chunk(folder, part.number, task.seeds, arrays, backend)
-        if held:
-            held.take(part, task.seeds, arrays, path)
+        if in_memory:
+            in_memory.take(part, task.seeds, arrays, path)
         del running[future]
         tally.finish(id(task), part.cells * len(task.seeds) * part.stored.rounds)
 

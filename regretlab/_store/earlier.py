@@ -16,7 +16,7 @@ from regretlab._util.errors import warn
 
 
 def keep_earlier_study(place: Folder, plan: Plan) -> None:
-    """Copy a study from other versions to a folder of its own, unless the plan has all its keys.
+    """Copy a study that other versions stored to a subfolder, unless the plan reuses all of it.
 
     The caller holds the folder's lock.
     """
@@ -40,7 +40,7 @@ def keep_earlier_study(place: Folder, plan: Plan) -> None:
 
 
 def _link_or_copy(source: Path, target: Path) -> None:
-    """A hard link takes no space, and is safe because no stored file is changed in place."""
+    """Hard-link a file, or else copy it. A link is safe, as no stored file changes in place."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with write_atomically(target) as temporary:
         try:

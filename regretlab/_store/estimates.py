@@ -1,4 +1,4 @@
-"""What running a plan would take, from a short trial."""
+"""Estimates the time, memory and disk space that a plan needs, from a short trial."""
 
 import math
 from collections import Counter, defaultdict
@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
     disk_bytes: int  # beyond what the folder holds
     seconds: float  # in one process on this machine, for what is not stored
     results_bytes: int
-    shard_seconds: dict[int, float]  # of those that may have anything left
+    shard_seconds: dict[int, float]  # for each shard that may have work left
 
 
 @usual_settings()
@@ -38,9 +38,10 @@ def estimate_plan(
     shards: int | None = None,
     capacity: Capacity | None = None,
 ) -> Estimate:
-    """Writes nothing. Of each label it times the costliest panel, and scales the rest by that.
+    """Estimate what running a plan would take, without writing anything.
 
-    The memory is that of a process of this `capacity`, or else of this one.
+    For each label it times the costliest panel, and scales the rest by that. The memory is that of
+    a process with this `capacity`, or else of this process.
     """
     here, chunks = ThisProcess(plan.programs, device), None
     if out is not None:
@@ -53,7 +54,10 @@ def estimate_plan(
     missing: dict[str, Counter[int]] = defaultdict(Counter)
     for part in left:
         missing[part.label][part.panel] += part.missing
-    by_label = {label: _seconds(plan, label, own, here) for label, own in missing.items()}
+    by_label = {
+        label: _estimate_seconds(plan, label, runs_left, here)
+        for label, runs_left in missing.items()
+    }
     seconds = sum(compiling + playing for compiling, playing in by_label.values())
     disk = plan.chunk_bytes(left)
     if plan.summary and left:  # every task leaves a summary, whatever its number of seeds
@@ -62,39 +66,44 @@ def estimate_plan(
     return Estimate(
         runs=runs,
         runs_stored=runs - sum(part.missing for part in parts),
-        memory_bytes=_memory(plan, capacity or here.capacity),
+        memory_bytes=_memory_bytes(plan, capacity or here.capacity),
         disk_bytes=disk + plan.results_bytes + plan.frame_bytes,
         seconds=seconds,
         results_bytes=plan.results_bytes,
-        shard_seconds=_by_shard(replace(plan, shards=shards), parts, by_label, chunks),
+        shard_seconds=_seconds_by_shard(replace(plan, shards=shards), parts, by_label, chunks),
     )
 
 
-def _by_shard(
+def _seconds_by_shard(
     plan: Plan, parts: list[Part], by_label: dict[str, tuple[float, float]], chunks: Path | None
 ) -> dict[int, float]:
-    """The node that starts a panel chooses its boxes, so until then any shard may get some work."""
+    """Return the estimated seconds of each shard that may have work left.
+
+    The node that starts a panel chooses its boxes, so until then any shard may get some work.
+    """
     is_begun = chunks and all((chunks / part.stored.name).exists() for part in plan.left(parts))
     whole = {k: work_in(part for part in plan.left(parts) if part.label == k) for k in by_label}
-    compiling, found = sum(seconds for seconds, _ in by_label.values()), {}
+    compiling, by_shard = sum(seconds for seconds, _ in by_label.values()), {}
     for shard in range(1, (plan.shards or 0) + 1):
-        if (own := plan.left(parts, shard)) or not is_begun:
-            shares = (by_label[p.label][1] * work_in([p]) / whole[p.label] for p in own)
-            found[shard] = compiling + sum(shares)
-    return found
+        if (shard_parts := plan.left(parts, shard)) or not is_begun:
+            shares = (by_label[p.label][1] * work_in([p]) / whole[p.label] for p in shard_parts)
+            by_shard[shard] = compiling + sum(shares)
+    return by_shard
 
 
-def _memory(plan: Plan, capacity: Capacity) -> int:
-    held = max(
+def _memory_bytes(plan: Plan, capacity: Capacity) -> int:
+    task_bytes = max(
         min(size_of(program, capacity).most, plan.runs(label)) * program.run_bytes
         for (label, _), program in plan.programs.items()
     )
     slabs = 2 * min(SLAB_BYTES, plan.results_bytes)
-    return PROCESS_BYTES + max(2 * TASKS_PER_PROCESS * held, slabs) + plan.merge_bytes
+    return PROCESS_BYTES + max(2 * TASKS_PER_PROCESS * task_bytes, slabs) + plan.merge_bytes
 
 
-def _seconds(plan: Plan, label: str, runs: Counter[int], here: ThisProcess) -> tuple[float, float]:
-    """To compile, and then to play and store so many runs of each of a label's panels."""
+def _estimate_seconds(
+    plan: Plan, label: str, runs: Counter[int], here: ThisProcess
+) -> tuple[float, float]:
+    """Return the seconds to compile a label's panels, and to play and store `runs` of each."""
     programs = {panel: plan.programs[label, panel] for panel in runs}
     costs = {panel: runs[panel] * program.run_cost for panel, program in programs.items()}
     index = max(costs, key=costs.__getitem__)

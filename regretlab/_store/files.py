@@ -1,4 +1,4 @@
-"""A study's files: where they are, who may write them, and how each is kept whole or absent."""
+"""A study's files: their paths, their locks, and atomic writes that never leave half a file."""
 
 import io
 import os
@@ -35,7 +35,7 @@ Shard = tuple[int, int]  # (K, N), with K from 1
 
 
 class Interrupted(InputError):
-    """The fault lies outside the study, so the same call may go on from where it stopped."""
+    """A failure outside the study, after which the same call can resume where it stopped."""
 
 
 class Damaged(InputError):
@@ -46,10 +46,12 @@ class Damaged(InputError):
 
 @dataclass(frozen=True)
 class Folder:
+    """The paths within a study's folder."""
+
     path: Path
 
     @classmethod
-    def at(cls, path: Any) -> "Folder":
+    def at(cls, path: str | PathLike[str]) -> "Folder":
         if not isinstance(path, str | os.PathLike) or not os.fspath(path):
             raise InputError(f"a study's folder must be a path, not {path!r:.80}")
         return cls(Path(path).expanduser())
@@ -72,11 +74,11 @@ class Folder:
 
     @property
     def locks(self) -> Path:
-        """Its presence also shows that regretlab has written here."""
+        """The folder of lock files. Its presence also shows that regretlab has written here."""
         return self.path / ".regretlab"
 
     def check(self) -> None:
-        """Refuses a folder in which writing would destroy something."""
+        """Raise an InputError if writing to this folder would destroy something."""
         with writing(self.path):
             for path in (self.chunks, *self.chunks.absolute().parents):
                 if path.exists() and not path.is_dir():
@@ -86,12 +88,13 @@ class Folder:
                 raise InputError(f"{path} was not written by regretlab, and is left alone")
 
     def attributes(self, path: Path) -> dict[str, Any]:
-        """Of the plan or the results; none if the file is absent or damaged."""
+        """Return the root attributes of the plan or results file; {} if it is absent or damaged."""
         with suppress(Damaged):
             return header(path) if path.exists() else {}
         return {}
 
     def holds(self, study: str) -> bool:
+        """Return whether results.nc holds the study with this digest."""
         return self.attributes(self.results).get("study") == study
 
     def in_use(self) -> bool:
@@ -103,50 +106,50 @@ class Folder:
 
     @contextmanager
     def entered(
-        self, held: ExitStack, study: str = "", shard: Shard | None = None
+        self, stack: ExitStack, study: str = "", shard: Shard | None = None
     ) -> Iterator[None]:
-        """Locks the folder until `held` closes. Only shards of one study may share it.
+        """Lock the folder until `stack` closes. Only shards of one study may share it.
 
-        No other process can enter, or look, while the body of this context runs.
+        No other process can take or inspect the locks while the body of this context runs.
         """
         with writing(self.path):
             self.locks.mkdir(parents=True, exist_ok=True)
             with (locks := Locks(self.locks)).gate:
-                own = "shard-{}-of-{}".format(*shard) if shard else "all"
+                lock_name = "shard-{}-of-{}".format(*shard) if shard else "all"
                 joining = shard and self.attributes(self.plan).get("study") == study
-                rivals = ["all", own] if joining else ["*"]
+                rivals = ["all", lock_name] if joining else ["*"]
                 if any(locks.held(name, patient=True) for name in rivals):
                     raise InputError(
                         f"another process is writing to {self.path}: wait for it, or use another "
                         "folder. Only different shards of one study can run at once"
                     )
-                held.enter_context(locks.named(own))
+                stack.enter_context(locks.named(lock_name))
                 if not shard:
                     self._drop_unfinished()
                 yield
 
     def _drop_unfinished(self) -> None:
-        """What a killed process was writing."""
+        """Delete the temporary files that a killed process was writing."""
         for pattern in (f".*{UNFINISHED}", f"chunks/*/.*{UNFINISHED}"):
             for path in self.path.glob(pattern):
                 path.unlink(missing_ok=True)
 
 
 def check_folder(folder: str | PathLike[str]) -> None:
-    """Refuses, without writing, a folder that results could not safely go in."""
+    """Refuse a folder that results could not safely go in, without writing to it."""
     Folder.at(folder).check()
 
 
 def write_results(tree: xr.DataTree, folder: str | PathLike[str], *, config_text: str = "") -> Path:
-    """For results that were not computed in chunks. They replace the folder's earlier ones."""
+    """Store results that were not computed in chunks, replacing the folder's earlier ones."""
     place = Folder.at(folder)
     place.check()
     require_disk(place.path, tree.nbytes, "free some, or choose another folder")
     tree = tree.copy()
     tree.attrs = {name: value for name, value in tree.attrs.items() if name != "study"}
     tree.attrs |= provenance(config_text)
-    with ExitStack() as held:
-        with place.entered(held):
+    with ExitStack() as stack:
+        with place.entered(stack):
             pass
         write_tree(tree, place.results)
         with writing(place.plan):
@@ -170,6 +173,7 @@ def library_versions() -> str:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turn an OSError in the block into an `Interrupted` that names `path`."""
     try:
         yield
     except OSError as error:
@@ -180,7 +184,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def write_atomically(path: Path) -> Iterator[Path]:
-    """Gives a path to write to, which takes the place of `path` once it is safely on disk."""
+    """Yield a temporary path to write to, which replaces `path` once it is safely on disk."""
     temporary = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
     with writing(path):
         try:
@@ -220,10 +224,11 @@ def check_names(groups: Mapping[str, xr.Dataset]) -> None:
                 )
 
 
-def write_tree(tree: xr.DataTree, path: Path, held: bool = False) -> None:
-    """Large variables are copied a slab at a time, so that a lazy one need not fit in memory.
+def write_tree(tree: xr.DataTree, path: Path, in_memory: bool = False) -> None:
+    """Write a tree as a netCDF file, atomically.
 
-    `held` says that the tree is in memory, and stays there.
+    Large variables are copied a slab at a time, so that a lazy one need not fit in memory.
+    `in_memory` says that the tree is loaded, and stays so.
     """
     groups = {node.path: node.to_dataset(inherit=False) for node in tree.subtree}
     check_names(groups)
@@ -234,12 +239,14 @@ def write_tree(tree: xr.DataTree, path: Path, held: bool = False) -> None:
         if array.dtype.kind == "f" and array.nbytes >= _LEAST_STREAMED_BYTES
     }
     small = {
-        group: _marked(dataset.drop_vars(name for within, name in large if within == group))
+        group: _with_lists_marked(
+            dataset.drop_vars(name for within, name in large if within == group)
+        )
         for group, dataset in groups.items()
     }
     small["/"].attrs["format_version"] = FORMAT_VERSION
     image = io.BytesIO()
-    import h5netcdf  # which a summary that is not stored does without
+    import h5netcdf  # imported late, as a summary that is not stored does not need it
 
     with h5netcdf.File(image, "w") as file:
         for group, dataset in small.items():
@@ -249,11 +256,11 @@ def write_tree(tree: xr.DataTree, path: Path, held: bool = False) -> None:
     with write_atomically(path) as temporary:
         temporary.write_bytes(image.getbuffer())
         if large:
-            append_slabs(temporary, large, held)
+            append_slabs(temporary, large, in_memory)
 
 
 def read_tree(path: Path) -> xr.DataTree:
-    """Lazy: the file stays open, and stays readable if another takes its name."""
+    """Open a tree lazily. The file stays open, and stays readable if another takes its name."""
     header(path)
     # Under its default lock xarray shares one handle for a path, even once the file is replaced.
     # h5py has a lock of its own.
@@ -275,7 +282,7 @@ def read_tree(path: Path) -> xr.DataTree:
 
 
 def header(path: Path) -> dict[str, Any]:
-    """The root's attributes, of a file that this version can read."""
+    """Return a file's root attributes, or raise an InputError if this version cannot read it."""
     import h5netcdf
 
     try:
@@ -297,10 +304,13 @@ def header(path: Path) -> dict[str, Any]:
 
 
 def _locking(path: Path) -> dict[str, bool]:
-    """Off only where it cannot work: HDF5 refuses to have one file open both with and without."""
+    """Return the options that turn HDF5's locking off, only where it cannot work.
+
+    HDF5 refuses to have one file open both with and without locking.
+    """
     return {} if has_flock(path) else {"locking": False}
 
 
-def _marked(dataset: xr.Dataset) -> xr.Dataset:
+def _with_lists_marked(dataset: xr.Dataset) -> xr.Dataset:
     lists = [name for name, value in dataset.attrs.items() if isinstance(value, list)]
     return dataset.drop_encoding().assign_attrs({_LISTS: " ".join(lists)} if lists else {})

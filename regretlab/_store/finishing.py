@@ -13,7 +13,7 @@ from regretlab._engine.batches import Seeds, backend_label, seed_array
 
 
 def finish(result: xr.Dataset, void_reasons: np.ndarray, backends: Iterable[str]) -> xr.Dataset:
-    """Return the result with what its runs showed: which bounds are void, and what played them."""
+    """Return the result with its void bounds set to NaN, and the back ends that played it named."""
     return without_bounds(result, void_reasons).assign_attrs(backend=backend_label(backends))
 
 

@@ -12,7 +12,10 @@ _RENEWALS = 10  # within that time
 
 
 def has_flock(path: Path) -> bool:
-    """For an existing file. Some Lustre and NFS mounts refuse, each with its own errno."""
+    """Return whether `flock` works on an existing file.
+
+    Some Lustre and NFS mounts refuse it, each with a different errno.
+    """
     if os.name != "posix":
         return True
     import fcntl
@@ -26,7 +29,7 @@ def has_flock(path: Path) -> bool:
 
 
 class Locks:
-    """Those of one folder, by name. Hold the gate to take or look at any other."""
+    """The named locks of one folder. Hold `gate` to take or inspect any of the others."""
 
     def __init__(self, folder: Path) -> None:
         (probe := folder / "gate").touch()
@@ -38,19 +41,22 @@ class Locks:
         return FileLock(path) if self.native else _lease(path.with_suffix(".lease"))
 
     def held(self, pattern: str, patient: bool = False) -> bool:
-        """`patient` waits to see whether a lease is still being renewed."""
+        """Return whether any lock whose name matches a glob pattern is held.
+
+        With `patient`, wait to see whether a lease is still being renewed.
+        """
         locks = self.folder.glob(f"{pattern}.lock") if self.native else ()
         leases = self.folder.glob(f"{pattern}.lease")
-        return any(_refuses(FileLock(path)) for path in locks) or any(
-            self._leased(path, patient) for path in leases
+        return any(_is_locked(FileLock(path)) for path in locks) or any(
+            self._is_leased(path, patient) for path in leases
         )
 
-    def _leased(self, path: Path, patient: bool) -> bool:
+    def _is_leased(self, path: Path, patient: bool) -> bool:
         with suppress(FileNotFoundError):  # it has just been given up
-            first = _touched(path)
-            while _refuses(_lease(path)):  # which takes over from a dead process on this host
-                (clock := self.folder / "gate").touch()  # the server's, as hosts' clocks differ
-                if _touched(clock) - (last := _touched(path)) > LEASE_SECONDS:
+            first = _modified_time(path)
+            while _is_locked(_lease(path)):  # which takes over from a dead process on this host
+                (clock := self.folder / "gate").touch()  # use the server's clock, as hosts' differ
+                if _modified_time(clock) - (last := _modified_time(path)) > LEASE_SECONDS:
                     path.unlink()
                 elif last != first or not patient:
                     return True
@@ -64,7 +70,7 @@ def _lease(path: Path) -> SoftFileLease:
     return SoftFileLease(path, lease_duration=LEASE_SECONDS, heartbeat_interval=renewal)
 
 
-def _refuses(lock: BaseFileLock) -> bool:
+def _is_locked(lock: BaseFileLock) -> bool:
     try:
         with lock.acquire(timeout=0):
             return False
@@ -72,7 +78,10 @@ def _refuses(lock: BaseFileLock) -> bool:
         return True
 
 
-def _touched(path: Path) -> float:
-    """Opening a file makes NFS ask the server."""
+def _modified_time(path: Path) -> float:
+    """Return a file's modification time.
+
+    It is opened so that NFS asks the server, not its cache.
+    """
     with path.open("rb") as file:
         return os.fstat(file.fileno()).st_mtime

@@ -1,4 +1,4 @@
-"""What a folder is meant to hold, as plain data that can be read back without any code."""
+"""The plan of what a folder should hold, as plain data that is read back without users' code."""
 
 import json
 import math
@@ -44,7 +44,7 @@ class StoredPanel(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Of the folder of its chunks."""
+        """The name of the folder of its chunks."""
         return f"{self.key}_{'x'.join(map(str, self.box))}".rstrip("_")
 
 
@@ -96,7 +96,7 @@ class Part(NamedTuple):
 
     @property
     def missing(self) -> int:
-        """How many runs are in the gaps."""
+        """The number of runs that no chunk supplies."""
         return self.cells * sum(map(len, self.gaps))
 
 
@@ -117,7 +117,7 @@ class Plan:
         seeds = self.seeds
         listed = [seeds.start, seeds.stop] if isinstance(seeds, range) else seeds.tolist()
         described = {
-            "shelves": {k: [*map(_fields, v)] for k, v in self.panels.items()},
+            "shelves": {k: [*map(_panel_to_json, v)] for k, v in self.panels.items()},
             "seed_range" if isinstance(seeds, range) else "seed_list": listed,
         }
         options = ("study", "summary", "single", "config", "shards")
@@ -125,7 +125,7 @@ class Plan:
 
     @property
     def chunk_folders(self) -> set[str]:
-        """The names of those that it reads."""
+        """The names of the folders of chunks that the plan reads."""
         panels = [panel for each in self.panels.values() for panel in each]
         return {p.name for p in panels} | {source.folder for p in panels for source in p.sources}
 
@@ -133,7 +133,7 @@ class Plan:
         return self.frames[label].precision.size * len(self.seeds)
 
     def parts(self, chunks: Path | None) -> list[Part]:
-        """With what is stored for each in `chunks`."""
+        """Return every box of every panel, with what the folder `chunks` holds for it."""
         listed = cache(lambda folder: chunks_by_box(chunks / folder) if chunks else {})
         parts = []
         for label, panels in self.panels.items():
@@ -149,22 +149,23 @@ class Plan:
                         if (source.folder, source.number) != (panel.name, number)
                         for path in listed(source.folder).get(source.number, ())
                     }
-                    found, gaps, damaged = find_seeds(wanted, sources, not self.summary)
-                    found = [chunk._replace(source=sources[chunk.path]) for chunk in found]
-                    parts.append(Part(label, index, panel, number, box, found, gaps, damaged))
+                    stored, gaps, damaged = find_seeds(wanted, sources, not self.summary)
+                    stored = [chunk._replace(source=sources[chunk.path]) for chunk in stored]
+                    parts.append(Part(label, index, panel, number, box, stored, gaps, damaged))
         return parts
 
     def left(self, parts: list[Part], shard: int | None = None) -> list[Part]:
-        """What is left to compute, in all or for one shard. Equal forecasters share their chunks.
+        """Return the parts that are left to compute, in all or for one shard.
 
-        A shard takes a slice of the seeds. If those are few, it takes another slice in each part.
+        Equal forecasters share their chunks, so only one of them is returned. A shard takes a slice
+        of the seeds. If the seeds are few, it takes a different slice in each part.
         """
         distinct = list({(part.stored.name, part.number): part for part in parts}.values())
         for turn, part in enumerate(distinct):
             if shard and self.shards and part.gaps:
                 few = len(self.seeds) < _SEEDS_TO_SHARE_EVENLY * self.shards
-                own = share(self.seeds, (shard - 1 + turn * few) % self.shards, self.shards)
-                gaps = [common for gap in part.gaps if len(common := split(gap, own)[0])]
+                shard_seeds = share(self.seeds, (shard - 1 + turn * few) % self.shards, self.shards)
+                gaps = [common for gap in part.gaps if len(common := split(gap, shard_seeds)[0])]
                 distinct[turn] = part._replace(gaps=gaps)
         return [part for part in distinct if part.gaps]
 
@@ -181,26 +182,26 @@ class Plan:
 
     @property
     def merge_bytes(self) -> int:
-        """Summaries are merged in memory. Of runs, only the list of seeds is held."""
+        """The memory that merging needs: summaries are held whole, but of runs only the seeds."""
         held = self.results_bytes if self.summary else 8 * len(self.seeds) * len(self.frames)
         return 3 * (held + self.frame_bytes)
 
     def chunk_bytes(self, left: list[Part]) -> int:
-        """For a summary, the least: that of one chunk for each part."""
+        """Return the disk space for these parts' missing chunks; for a summary, one chunk each."""
         sizes = {label: self._cell_bytes(label) for label in self.frames}
         return sum(sizes[p.label] * (p.cells if self.summary else p.missing) for p in left)
 
     def _cell_bytes(self, label: str) -> int:
-        """Of one cell's summary, or of one run."""
+        """Return the size of one cell's summary, or of one run."""
         frame = self.frames[label]
         if self.summary:
             return summary_bytes(frame, bin_count(frame.precision.size)) // frame.precision.size
-        own = (frame[name].shape[frame.precision.ndim + 1 :] for name in per_seed(frame))
-        return 8 * sum(map(math.prod, own))
+        run_shapes = (frame[name].shape[frame.precision.ndim + 1 :] for name in per_seed(frame))
+        return 8 * sum(map(math.prod, run_shapes))
 
 
 def work_in(parts: Iterable[Part]) -> int:
-    """Of their gaps, in runs × rounds, the unit of progress."""
+    """Return the work that the parts lack, in runs × rounds, which is the unit of progress."""
     return sum(part.missing * part.stored.rounds for part in parts)
 
 
@@ -220,17 +221,20 @@ def read_plan(path: Path) -> Plan:
     with read_tree(path) as tree:
         tree.load()
     try:
-        found = json.loads(tree.attrs["plan"])
-        panels = {label: list(map(_panel, each)) for label, each in found.pop("shelves").items()}
-        listed = found.pop("seed_list", None)
-        seeds = range(*found.pop("seed_range")) if listed is None else np.array(listed)
+        fields = json.loads(tree.attrs["plan"])
+        panels = {
+            label: list(map(_panel_from_json, each))
+            for label, each in fields.pop("shelves").items()
+        }
+        listed = fields.pop("seed_list", None)
+        seeds = range(*fields.pop("seed_range")) if listed is None else np.array(listed)
         frames = {label: tree[label].to_dataset() for label in panels}
-        return Plan(frames=frames, panels=panels, seeds=seeds, programs={}, **found)
+        return Plan(frames=frames, panels=panels, seeds=seeds, programs={}, **fields)
     except (KeyError, TypeError, ValueError) as error:
         raise Damaged(path) from error
 
 
-def _fields(panel: StoredPanel) -> dict[str, Any]:
+def _panel_to_json(panel: StoredPanel) -> dict[str, Any]:
     """Return a panel as JSON. Its indices are listed only if they leave gaps."""
     fields: dict[str, Any] = {"key": panel.key, "corner": [int(side[0]) for side in panel.cells]}
     fields |= {"shape": panel.shape, "box": panel.box, "rounds": panel.rounds}
@@ -244,17 +248,19 @@ def _fields(panel: StoredPanel) -> dict[str, Any]:
     return fields
 
 
-def _panel(fields: dict[str, Any]) -> StoredPanel:
+def _panel_from_json(fields: dict[str, Any]) -> StoredPanel:
     if not fields["key"].isalnum():
         raise ValueError("a key names a folder inside chunks/")
     sides = zip(fields["corner"], fields["shape"], strict=True)
     indices = fields.get("indices") or [np.arange(first, first + length) for first, length in sides]
     cells = tuple(np.array(side, int) for side in indices)
-    sources = tuple(_source(own, fields["shape"]) for own in fields.get("sources", ()))
+    sources = tuple(
+        _source_from_json(source, fields["shape"]) for source in fields.get("sources", ())
+    )
     return StoredPanel(fields["key"], cells, tuple(fields["box"]), fields["rounds"], sources)
 
 
-def _source(fields: dict[str, Any], shape: Shape) -> Source:
+def _source_from_json(fields: dict[str, Any], shape: Shape) -> Source:
     if not fields["folder"].replace("_", "").isalnum():
         raise ValueError("a source names a folder inside chunks/")
     positions = np.array(fields["positions"], int).reshape(shape)

@@ -14,7 +14,7 @@ from regretlab._store.chunks import VOID, VOID_REASON, Chunk, positions, split, 
 from regretlab._store.files import FORMAT_VERSION, Folder, provenance, read_tree
 from regretlab._store.finishing import finish, with_runs
 from regretlab._store.plan import Part, Plan, read_plan
-from regretlab._store.stitching import Held, Piece, Stitched, shape_with
+from regretlab._store.stitching import InMemoryRuns, Piece, Stitched, shape_with
 from regretlab._store.summary import (
     MIDDLE,
     labelled_summary,
@@ -28,16 +28,14 @@ from regretlab._util.trees import as_returned, by_label
 _MOST_NAMED = 10
 
 
-class Count(NamedTuple):
-    """Of runs."""
-
+class RunCount(NamedTuple):
     done: int
     total: int
 
 
 class Status(NamedTuple):
     finished: bool  # whether results.nc holds the latest study
-    labels: dict[str, Count]
+    labels: dict[str, RunCount]
     shards: int | None
     missing_shards: list[int]
     damaged: list[Path]
@@ -46,14 +44,16 @@ class Status(NamedTuple):
 
 
 def open(folder: str | PathLike[str], partial: bool = False) -> Any:
-    """Open what `simulate(out=)` or the command line stored. Values are read when they are used.
+    """Open a study that `simulate(out=)` or the command line stored.
 
-    No code is imported or run, so the study's own forecasters need not be installed.
+    Values are read from disk when they are used. No code is imported or run, so the study's
+    forecasters need not be installed.
 
     Args:
         folder: a study's folder, or a `results.nc` file.
-        partial: open an unfinished study too. It then has only the labels, cells and seeds that
-            are finished, and the attribute `partial`. Nothing is filled in.
+        partial: whether to open an unfinished study too; False by default. It then has only the
+            labels, cells and seeds that are finished, and the attribute `partial`. Nothing is
+            filled in.
 
     Returns:
         What `simulate` returned: an `xarray.DataTree` by label, or a `Dataset` if it was given one
@@ -61,6 +61,13 @@ def open(folder: str | PathLike[str], partial: bool = False) -> Any:
 
     Raises:
         InputError: the study is absent, unfinished, damaged, or of a newer format.
+
+    Example:
+        >>> import regretlab as rl
+        >>> result = rl.simulate(rl.Hedge(), rl.IID([0.3, 0.5]), rounds=100, seeds=64, out="study")
+        >>> with rl.open("study") as stored:
+        ...     stored.regret.equals(result.regret)
+        True
     """
     tree = open_tree(folder, partial)
     if not tree.attrs.get("single"):
@@ -81,13 +88,13 @@ def open_tree(folder: str | PathLike[str], partial: bool = False) -> xr.DataTree
     parts = plan.parts(place.chunks)
     if not any(part.gaps for part in parts):
         return merged_tree(plan, parts)
-    state, started = _state(plan, parts), any(part.chunks for part in parts)
+    state, started = _progress_text(plan, parts), any(part.chunks for part in parts)
     if not (partial and started):
         ways = ["Run it again to finish it"]
-        ways += ["pass partial=True for what is done"] * started
-        ways += [f"open {place.results} for an earlier study"] * bool(
-            place.attributes(place.results)
-        )
+        if started:
+            ways.append("pass partial=True for what is done")
+        if place.attributes(place.results):
+            ways.append(f"open {place.results} for an earlier study")
         raise InputError(f"the study in {place.path} is unfinished: {state}. {', or '.join(ways)}")
     tree = merged_tree(plan, parts)
     for node in tree.subtree:
@@ -103,7 +110,7 @@ def status(folder: str | PathLike[str]) -> Status:
     if plan is None or finished:
         with read_tree(place.results) as tree:
             runs = {label: _runs_in(result) for label, result in by_label(tree).items()}
-        labels = {label: Count(count, count) for label, count in runs.items()}
+        labels = {label: RunCount(count, count) for label, count in runs.items()}
     else:
         labels = _counts(plan, parts)
     return Status(
@@ -117,20 +124,22 @@ def status(folder: str | PathLike[str]) -> Status:
     )
 
 
-def merged_tree(plan: Plan, parts: list[Part], held: Held | None = None) -> xr.DataTree:
-    """Of an unfinished study, just the labels, cells and seeds that are finished."""
+def merged_tree(
+    plan: Plan, parts: list[Part], in_memory: InMemoryRuns | None = None
+) -> xr.DataTree:
+    """Join the chunks into a result. An unfinished study gives only what is finished."""
     root = provenance(plan.config) | {"format_version": FORMAT_VERSION, "study": plan.study}
     groups = {"/": xr.Dataset(attrs=root | {"single": int(plan.single)})}
     for label, frame in plan.frames.items():
-        own = [part for part in parts if part.label == label]
-        if started := [part for part in own if part.chunks]:
+        label_parts = [part for part in parts if part.label == label]
+        if started := [part for part in label_parts if part.chunks]:
             backends = (chunk.backend for part in started for chunk in part.chunks)
             frame = finish(frame, _void_reasons(frame, started), backends)
-            finished = not any(part.gaps for part in own)
+            finished = not any(part.gaps for part in label_parts)
             if plan.summary:
-                groups[label] = _summary(frame, started)
+                groups[label] = _merged_summary(frame, started)
             else:
-                groups[label] = _runs(frame, plan.seeds, started, finished, held)
+                groups[label] = _merged_runs(frame, plan.seeds, started, finished, in_memory)
     return xr.DataTree.from_dict(groups)
 
 
@@ -138,7 +147,7 @@ def merged_tree(plan: Plan, parts: list[Part], held: Held | None = None) -> xr.D
 
 
 def _stored_plan(place: Folder) -> Plan | None:
-    """None if there are only results."""
+    """Return the folder's plan, or None if it has only results."""
     if place.plan.exists():
         return read_plan(place.plan)
     if not place.results.exists():
@@ -147,23 +156,23 @@ def _stored_plan(place: Folder) -> Plan | None:
     return None
 
 
-def _counts(plan: Plan, parts: list[Part]) -> dict[str, Count]:
+def _counts(plan: Plan, parts: list[Part]) -> dict[str, RunCount]:
     done = {label: plan.runs(label) for label in plan.frames}
     for part in parts:
         done[part.label] -= part.missing
-    return {label: Count(runs, plan.runs(label)) for label, runs in done.items()}
+    return {label: RunCount(runs, plan.runs(label)) for label, runs in done.items()}
 
 
 def _missing_shards(plan: Plan, parts: list[Part]) -> list[int]:
     return [shard for shard in range(1, (plan.shards or 0) + 1) if plan.left(parts, shard)]
 
 
-def _state(plan: Plan, parts: list[Part]) -> str:
+def _progress_text(plan: Plan, parts: list[Part]) -> str:
     done, total = map(sum, zip(*_counts(plan, parts).values(), strict=True))
     facts = [f"{done:,} of {total:,} runs are done"]
     facts += [f"shard {shard}/{plan.shards} is missing" for shard in _missing_shards(plan, parts)]
     facts += [f"{path} is damaged" for part in parts for path in part.damaged]
-    return "; ".join(facts[:_MOST_NAMED] + ["…"] * (len(facts) > _MOST_NAMED))
+    return "; ".join([*facts[:_MOST_NAMED], "…"] if len(facts) > _MOST_NAMED else facts)
 
 
 def _runs_in(result: xr.Dataset) -> int:
@@ -181,18 +190,21 @@ def _disk_bytes(place: Folder) -> int:
 
 
 def _void_reasons(frame: xr.Dataset, parts: list[Part]) -> np.ndarray:
-    """One run outside the loss range voids its cell's bounds, whichever chunk it is in."""
+    """Return why each cell's bounds are void, or "".
+
+    One run in any chunk is enough to void them.
+    """
     reasons = np.full(frame.precision.shape, "", object)
     for part in parts:
         for chunk in part.chunks:
             if chunk.voided:
-                found = chunk.read([VOID, VOID_REASON])
-                reason = str(found[VOID_REASON])
-                reasons[part.place] = np.where(found[VOID], reason, reasons[part.place])
+                arrays = chunk.read([VOID, VOID_REASON])
+                reason = str(arrays[VOID_REASON])
+                reasons[part.place] = np.where(arrays[VOID], reason, reasons[part.place])
     return reasons
 
 
-def _summary(frame: xr.Dataset, parts: list[Part]) -> xr.Dataset:
+def _merged_summary(frame: xr.Dataset, parts: list[Part]) -> xr.Dataset:
     """Merge the chunks. An unfinished study has halves only once each part has begun both."""
     middle = frame.attrs.get(MIDDLE, 0)
     halves = [
@@ -224,28 +236,40 @@ def _statistics(chunk: Chunk) -> Arrays:
     return {k: v for k, v in chunk.read().items() if k not in ("seed", VOID, VOID_REASON)}
 
 
-def _runs(
-    frame: xr.Dataset, seeds: Seeds, parts: list[Part], finished: bool, held: Held | None
+def _merged_runs(
+    frame: xr.Dataset,
+    seeds: Seeds,
+    parts: list[Part],
+    finished: bool,
+    in_memory: InMemoryRuns | None,
 ) -> xr.Dataset:
     if not finished:
         seeds, parts = _most_finished(seeds, parts)
     pieces = [
-        Piece(chunk, part.indices, taken, positions(used, seeds), in_memory)
+        Piece(chunk, part.indices, taken, positions(used, seeds), is_loaded)
         for part in parts
         for chunk in part.chunks
         if len(used := chunk.used if finished else split(chunk.used, seeds)[0])
         for taken in [positions(used, chunk.stored)]
-        for in_memory in [bool(held and (part.label, part.panel, chunk.path) in held.taken)]
+        for is_loaded in [
+            bool(in_memory and (part.label, part.panel, chunk.path) in in_memory.taken)
+        ]
     ]
     runs = {}
     for name in per_seed(frame):
         whole = Stitched(name, shape_with(frame.variables[name], seeds), pieces)
-        runs[name] = whole.completed(held.arrays[parts[0].label, name]) if held else whole.lazy()
+        runs[name] = (
+            whole.completed(in_memory.arrays[parts[0].label, name]) if in_memory else whole.lazy()
+        )
     return with_runs(frame, seeds, runs).isel(_cells_within(frame, parts))
 
 
 def _most_finished(seeds: Seeds, parts: list[Part]) -> tuple[Seeds, list[Part]]:
-    """The parts that have the seed with most cells finished, and the seeds that all those have."""
+    """Return the seeds and the parts that a partial result shows.
+
+    The parts are those that have the seed with most cells finished, and the seeds are all that
+    those parts share.
+    """
 
     def done(part: Part) -> np.ndarray:
         return np.concatenate([seed_array(positions(chunk.used, seeds)) for chunk in part.chunks])
@@ -259,7 +283,7 @@ def _most_finished(seeds: Seeds, parts: list[Part]) -> tuple[Seeds, list[Part]]:
 
 
 def _cells_within(frame: xr.Dataset, parts: list[Part]) -> dict[str, np.ndarray]:
-    """A large box of cells that the parts fill, as an indexer; empty if they fill all."""
+    """Return an indexer for a large box of cells that the parts fill; {} if they fill all."""
     done = np.zeros(frame.precision.shape, bool)
     for part in parts:
         done[part.place] = True

@@ -33,7 +33,7 @@ class _StoredBox(NamedTuple):
     paths: list[Path]  # of its chunks
 
     def source_of(self, keys: np.ndarray) -> Source:
-        """Return where it holds the cells that have these keys."""
+        """Return the `Source` that locates the cells with these keys in this box."""
         flat = self.keys.ravel()
         order = np.argsort(flat, kind="stable")
         positions = order[np.searchsorted(flat, keys.ravel(), sorter=order)]
@@ -54,7 +54,9 @@ def with_stored_cells(plan: Plan, place: Folder) -> Plan:
     if place.attributes(place.plan).get("study") == plan.study:
         with suppress(Damaged):
             begun = read_plan(place.plan).panels
-            return _divided(plan, {k: [(p.cells, p.sources) for p in v] for k, v in begun.items()})
+            return _with_division(
+                plan, {k: [(p.cells, p.sources) for p in v] for k, v in begun.items()}
+            )
     unfinished = defaultdict(list)
     for part in plan.parts(place.chunks):
         if part.gaps:
@@ -62,7 +64,7 @@ def with_stored_cells(plan: Plan, place: Folder) -> Plan:
     if not unfinished:
         return plan
     keys = {panel: plan.programs[panel].cell_keys for panel in unfinished}
-    holders = _holders(list(keys.values()), _stored_boxes(place.chunks))
+    holders = _group_by_holders(list(keys.values()), _stored_boxes(place.chunks))
     division: Division = {label: [] for label in plan.panels}
     held_by = dict(zip(keys, holders, strict=True))
     for label, panels in plan.panels.items():
@@ -72,7 +74,7 @@ def with_stored_cells(plan: Plan, place: Folder) -> Plan:
                 division[label] += _pieces(plan, label, index, groups, sets)
             else:
                 division[label].append((panel.cells, ()))
-    return _divided(plan, division)
+    return _with_division(plan, division)
 
 
 def _stored_boxes(chunks: Path) -> Iterator[_StoredBox]:
@@ -99,13 +101,13 @@ def _cell_keys(folder: Path) -> np.ndarray | None:
 _Holders = tuple[np.ndarray, dict[int, list[_StoredBox]]]
 
 
-def _holders(panels: list[np.ndarray], stored: Iterator[_StoredBox]) -> list[_Holders]:
+def _group_by_holders(panels: list[np.ndarray], stored: Iterator[_StoredBox]) -> list[_Holders]:
     """Group the cells of each panel, given by their keys, by the stored boxes that hold them.
 
     Returns:
         For each panel, the number of each cell's group, and each group's boxes.
     """
-    keys = np.concatenate([own.ravel() for own in panels])
+    keys = np.concatenate([panel.ravel() for panel in panels])
     distinct, places = np.unique(keys, return_inverse=True)
     groups, sets = np.zeros(len(distinct), int), [list[_StoredBox]()]
     for box in stored:
@@ -114,10 +116,13 @@ def _holders(panels: list[np.ndarray], stored: Iterator[_StoredBox]) -> list[_Ho
         earlier, renumbered = np.unique(groups[held], return_inverse=True)
         groups[held] = len(sets) + renumbered
         sets += [[*sets[group], box] for group in earlier]
-    by_panel = np.split(groups[places], np.cumsum([own.size for own in panels])[:-1])
+    by_panel = np.split(groups[places], np.cumsum([panel.size for panel in panels])[:-1])
     return [
-        (numbers.reshape(own.shape), {group: sets[group] for group in np.unique(numbers).tolist()})
-        for own, numbers in zip(panels, by_panel, strict=True)
+        (
+            numbers.reshape(panel.shape),
+            {group: sets[group] for group in np.unique(numbers).tolist()},
+        )
+        for panel, numbers in zip(panels, by_panel, strict=True)
     ]
 
 
@@ -148,12 +153,12 @@ def _pieces(
             if (inside := groups[np.ix_(*around)] == group).any():
                 cells, rest = peeled(around, inside)
                 left += rest
-                own = np.asarray(keys[np.ix_(*cells)], keys.dtype)
+                box_keys = np.asarray(keys[np.ix_(*cells)], keys.dtype)
                 within = tuple(side[kept] for side, kept in zip(panel.cells, cells, strict=True))
-                yield within, tuple(box.source_of(own) for box in sets[group])
+                yield within, tuple(box.source_of(box_keys) for box in sets[group])
 
 
-def _divided(plan: Plan, division: Division) -> Plan:
+def _with_division(plan: Plan, division: Division) -> Plan:
     """Return the plan with these panels, each of which lies within one that it has."""
     panels: dict[str, list[StoredPanel]] = {label: [] for label in plan.panels}
     programs = {}

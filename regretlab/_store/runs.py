@@ -28,7 +28,7 @@ from regretlab._store.files import (
 from regretlab._store.plan import Plan, work_in, write_plan
 from regretlab._store.reading import merged_tree
 from regretlab._store.reuse import write_cell_keys
-from regretlab._store.stitching import Held
+from regretlab._store.stitching import InMemoryRuns
 from regretlab._store.workers import Workers, workers_for
 from regretlab._util.errors import InputError, ResultWarning
 
@@ -45,21 +45,21 @@ def run_plan(
     device: str | None = None,
     loaded_bytes: float = 0,
 ) -> xr.DataTree | None:
-    """Returns what results.nc holds; or None for a shard, which does not write it.
+    """Compute what a folder lacks of a plan, and return what results.nc then holds.
 
-    `on_progress(done, total)` is first called before anything is computed. A result of more than
-    `loaded_bytes` is lazy.
+    A shard does not write that file, and returns None. `on_progress(done, total)` is first called
+    before anything is computed. A result of more than `loaded_bytes` is lazy.
     """
     if shard is not None and not 1 <= shard[0] <= shard[1]:
         raise InputError(f"shard must be K/N with K from 1 to N, not {shard[0]}/{shard[1]}")
     place, (number, shards) = Folder.at(out), shard or (None, None)
     place.check()
     check_names(plan.frames)
-    with ExitStack() as held:
-        workers = held.enter_context(closing(workers_for(plan.programs, client, device, shard)))
+    with ExitStack() as stack:
+        workers = stack.enter_context(closing(workers_for(plan.programs, client, device, shard)))
         plan = replace(plan, shards=shards)
         _require_room(arranged(plan, place, workers), place, number)
-        with place.entered(held, plan.study, shard):
+        with place.entered(stack, plan.study, shard):
             plan = arranged(plan, place, workers)  # another shard may just have begun
             workers.programs = plan.programs
             _make_folders(plan, place.chunks)
@@ -85,7 +85,7 @@ def run_plan(
 def run_unstored(
     plan: Plan, client: Any, device: str | None, on_progress: OnStudyProgress
 ) -> xr.DataTree:
-    """Through chunks in a temporary folder."""
+    """Compute a plan through chunks in a temporary folder, and return the result in memory."""
     needed = max(plan.results_bytes, plan.merge_bytes)
     memory.require(needed, "the result", f"{_SMALLER}, or store it with out=")
     with (
@@ -96,9 +96,9 @@ def run_unstored(
         left = plan.left(plan.parts(None))
         require_disk(chunks, plan.chunk_bytes(left), "give out= a folder with more")
         _make_folders(plan, chunks)
-        held = None if plan.summary else Held(plan)
-        fill_gaps(plan, left, chunks, workers, Tally(0, work_in(left), on_progress), held)
-        return merged_tree(plan, plan.parts(chunks), held)
+        in_memory = None if plan.summary else InMemoryRuns(plan)
+        fill_gaps(plan, left, chunks, workers, Tally(0, work_in(left), on_progress), in_memory)
+        return merged_tree(plan, plan.parts(chunks), in_memory)
 
 
 def _require_room(plan: Plan, place: Folder, shard: int | None) -> None:
@@ -123,9 +123,12 @@ def _complete(
     on_progress: OnStudyProgress | None,
     load: bool,
 ) -> xr.DataTree | None:
-    """Returns the result if it was loaded on the way. Damage that merging finds starts it again."""
+    """Fill the gaps and write results.nc. Return the result if it was loaded on the way.
+
+    A chunk that turns out to be damaged while merging is computed again.
+    """
     replaced: set[Path] = set()
-    held = Held(plan) if load and not (shard or plan.summary) else None
+    in_memory = InMemoryRuns(plan) if load and not (shard or plan.summary) else None
     total = work_in(plan.left(plan.parts(None), shard) if shard else plan.parts(None))
     while True:
         parts = plan.parts(place.chunks)
@@ -133,14 +136,14 @@ def _complete(
         left = plan.left(parts, shard)
         tally = Tally(total - work_in(left), total, on_progress)
         if left:
-            fill_gaps(plan, left, place.chunks, workers, tally, held)
+            fill_gaps(plan, left, place.chunks, workers, tally, in_memory)
             parts = plan.parts(place.chunks)
         if shard or place.holds(plan.study):
             return None
         if any(part.gaps for part in parts):
             continue
         try:
-            tree = merged_tree(plan, parts, held)
+            tree = merged_tree(plan, parts, in_memory)
             write_tree(tree, place.results, load)
             return tree if load else None
         except Damaged as error:

@@ -17,17 +17,20 @@ _HELD_SLAB_BYTES = 2**24
 
 
 def uncache(path: Path) -> None:
-    """Starts a file on its way to the disk, and frees the memory of what has arrived.
+    """Ask the kernel to write a file out, and to drop its written pages from the page cache.
 
-    For data that will not be read back: writing through the same few pages is several times faster.
+    This is for data that will not be read back: reusing a few pages is several times faster.
     """
     if hasattr(os, "posix_fadvise"):
         with suppress(OSError), path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-class _PatientFile(io.FileIO):
-    """Keeps a failed write from HDF5, which would crash the process when it closed the file."""
+class _DeferredErrorFile(io.FileIO):
+    """A file that keeps a write error in `error` and does not raise it.
+
+    If HDF5 saw the error, it would crash the process when it closed the file.
+    """
 
     error: OSError | None = None
 
@@ -49,18 +52,22 @@ class _PatientFile(io.FileIO):
             return 0
 
 
-def append_slabs(path: Path, variables: dict[tuple[str, str], xr.Variable], held: bool) -> None:
-    import h5netcdf  # which a summary that is not stored does without
+def append_slabs(
+    path: Path, variables: dict[tuple[str, str], xr.Variable], in_memory: bool
+) -> None:
+    import h5netcdf  # imported late, as a summary that is not stored does not need it
 
     # One slab is written while the next is read. Ctrl-C cannot reach HDF5 in the other thread.
-    with _PatientFile(path, "r+") as raw:
+    with _DeferredErrorFile(path, "r+") as raw:
         with h5netcdf.File(raw, "a") as file, ThreadPoolExecutor(1) as writer:
-            targets = {place: _declared(file, *place, large) for place, large in variables.items()}
+            targets = {
+                place: _create_variable(file, *place, large) for place, large in variables.items()
+            }
             written: Future[None] = writer.submit(lambda: None)
-            for place, slab in _slabs(variables, held):
+            for place, slab in _slabs(variables, in_memory):
                 values = variables[place][slab].values
                 written.result()
-                if held:
+                if in_memory:
                     uncache(path)
                 if raw.error:
                     break
@@ -70,7 +77,7 @@ def append_slabs(path: Path, variables: dict[tuple[str, str], xr.Variable], held
             raise raw.error
 
 
-def _declared(file: Any, group_path: str, name: str, variable: xr.Variable) -> Any:
+def _create_variable(file: Any, group_path: str, name: str, variable: xr.Variable) -> Any:
     group = file if group_path == "/" else file[group_path]
     for dimension, length in variable.sizes.items():
         if dimension not in group.dimensions:
@@ -80,9 +87,15 @@ def _declared(file: Any, group_path: str, name: str, variable: xr.Variable) -> A
     return target
 
 
-def _slabs(variables: dict[Any, xr.Variable], held: bool) -> Iterator[tuple[Any, Box]]:
-    """Cut along the seeds first, as chunks are; or, if held in memory, so as to need no copy."""
-    first, size = (None, _HELD_SLAB_BYTES) if held else ("seed", SLAB_BYTES)
+def _slabs(
+    variables: dict[tuple[str, str], xr.Variable], in_memory: bool
+) -> Iterator[tuple[tuple[str, str], Box]]:
+    """Yield the slabs to write, each with its variable's key.
+
+    Lazy variables are cut along the seeds first, as chunks are. Those that are `in_memory` are
+    cut into contiguous slabs, which need no copy.
+    """
+    first, size = (None, _HELD_SLAB_BYTES) if in_memory else ("seed", SLAB_BYTES)
     for place, variable in variables.items():
         order = sorted(range(variable.ndim), key=lambda a: (variable.dims[a] == first, -a))
         shape = box_shape(variable.shape, size // variable.dtype.itemsize, order)

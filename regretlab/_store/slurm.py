@@ -19,11 +19,11 @@ _NAME = re.compile(r"regretlab-(\w{8})-(\w{8})-(\d+)(-merge)?")
 _ANSWER_SECONDS = 120
 # Slurm reads these variables as flags that `submit` refuses. The first two choose where a job runs.
 _CLUSTER_VARIABLES = ("SBATCH_CLUSTERS", "SLURM_CLUSTERS")
-_OWN_VARIABLES = (*_CLUSTER_VARIABLES, "SBATCH_ARRAY_INX", "SBATCH_JOB_NAME", "SBATCH_WAIT")
+_REFUSED_VARIABLES = (*_CLUSTER_VARIABLES, "SBATCH_ARRAY_INX", "SBATCH_JOB_NAME", "SBATCH_WAIT")
 
 
 class Job(NamedTuple):
-    """One shard, or the merge."""
+    """A Slurm job, which computes one shard or merges them all."""
 
     id: str
     shard: int | None
@@ -42,28 +42,33 @@ class Script(NamedTuple):
         return "\n".join(["#!/bin/sh", *(f"#SBATCH {line}" for line in lines), self.command, ""])
 
     def send(self) -> str:
-        """Returns the job's id. The options are repeated, or SBATCH_* variables would beat them."""
+        """Submit the script with sbatch, and return the job's id.
+
+        The options are repeated as flags, as SBATCH_* variables would override those in the script.
+        """
         for name in filter(os.environ.get, _CLUSTER_VARIABLES):
             raise InputError(
                 f"submit cannot keep track of jobs that {name} sends to another cluster: "
                 "unset it, and submit from that cluster's own login node"
             )
-        answer = _ask("sbatch", "--parsable", *self.options, given=str(self))
-        if not (found := re.search(r"^(\d+)(;.*)?$", answer, re.MULTILINE)):
+        answer = _run_slurm("sbatch", "--parsable", *self.options, given=str(self))
+        if not (match := re.search(r"^(\d+)(;.*)?$", answer, re.MULTILINE)):
             raise InputError(f"sbatch gave no job's id, but said: {answer.strip()!r}")
-        return found[1]
+        return match[1]
 
 
 def batch_name(folder: Path, study: str, shards: int) -> str:
-    return f"regretlab-{_mark(folder)}-{study[:8]}-{shards}"
+    return f"regretlab-{_folder_digest(folder)}-{study[:8]}-{shards}"
 
 
 def jobs_of(folder: Path) -> list[Job]:
-    """This user's, that are waiting or running."""
+    """Return this user's jobs for a folder that are waiting or running."""
     if not (folder / LOGS).is_dir():
         return []
-    jobs, mark = [], _mark(folder)
-    listed = _ask("squeue", "--me", "--all", "--array", "--noheader", "--format=%j|%i|%K|%T|%r")
+    jobs, mark = [], _folder_digest(folder)
+    listed = _run_slurm(
+        "squeue", "--me", "--all", "--array", "--noheader", "--format=%j|%i|%K|%T|%r"
+    )
     for line in listed.splitlines():
         name, *fields = line.split("|", 4)
         if (named := _NAME.fullmatch(name)) and named[1] == mark:
@@ -74,27 +79,27 @@ def jobs_of(folder: Path) -> list[Job]:
 
 
 def cancel_if_waiting(job: Job) -> None:
-    _ask("scancel", "--state=PENDING", job.id)
+    _run_slurm("scancel", "--state=PENDING", job.id)
 
 
 def ranges(numbers: Iterable[int]) -> str:
-    """Such as 1-3,7, which is how --array takes them."""
+    """Format numbers as in 1-3,7, which is how --array takes them."""
     present = set(numbers)
     starts = sorted(n for n in present if n - 1 not in present)
     ends = sorted(n for n in present if n + 1 not in present)
     return ",".join(f"{a}-{b}" if a < b else f"{a}" for a, b in zip(starts, ends, strict=True))
 
 
-def _mark(folder: Path) -> str:
+def _folder_digest(folder: Path) -> str:
     return digest(ascii(str(folder.resolve())))[:8]
 
 
-def _ask(*command: str, given: str = "") -> str:
+def _run_slurm(*command: str, given: str = "") -> str:
     """Run a Slurm command without the user's defaults that could hide, repeat or delay a job."""
     plain = {
         name: value
         for name, value in os.environ.items()
-        if not (name in _OWN_VARIABLES or name.startswith(("SQUEUE_", "SCANCEL_")))
+        if not (name in _REFUSED_VARIABLES or name.startswith(("SQUEUE_", "SCANCEL_")))
     }
     try:
         done = subprocess.run(

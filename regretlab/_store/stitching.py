@@ -26,7 +26,7 @@ def shape_with(blank: xr.Variable, seeds: Seeds) -> tuple[int, ...]:
     return tuple((dict(blank.sizes) | {"seed": len(seeds)}).values())
 
 
-class Held:
+class InMemoryRuns:
     """A result in memory. Chunks go into it as they are stored, so that none is read back."""
 
     def __init__(self, plan: Plan) -> None:
@@ -48,26 +48,31 @@ class Held:
 
 
 class Piece(NamedTuple):
+    """The seeds of one chunk that go into a result, and where they go."""
+
     chunk: Chunk
     cells: Cells
     taken: Seeds  # positions among the chunk's seeds
     placed: Seeds  # the same seeds' positions in the whole, increasing
-    held: bool  # whether its values are in the `Held` result already
+    is_loaded: bool  # whether its values are in the `InMemoryRuns` already
 
 
 class Stitched(BackendArray):
-    """[*cells, seeds, …]. An entry that no piece supplies is an error, never a filler."""
+    """An array [*cells, seeds, …] that reads its values from chunks when it is indexed.
+
+    An entry that no piece supplies raises an error, and is never filled in.
+    """
 
     def __init__(self, name: str, shape: tuple[int, ...], pieces: Sequence[Piece]) -> None:
         self.name, self.shape, self.pieces = name, shape, pieces
         self.dtype = np.dtype(float)
         self.ends = np.array([(piece.placed[0], piece.placed[-1]) for piece in pieces])
 
-    def lazy(self) -> Any:
+    def lazy(self) -> indexing.LazilyIndexedArray:
         return indexing.LazilyIndexedArray(self)
 
     def completed(self, values: np.ndarray) -> np.ndarray:
-        """The whole, from an array that has the pieces that are held."""
+        """Return the whole array, by reading into `values` the pieces that it does not yet hold."""
         return self._read((slice(None),) * values.ndim, values)
 
     def __getitem__(self, key: Any) -> np.ndarray:
@@ -75,30 +80,34 @@ class Stitched(BackendArray):
         return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
 
     def _read(self, key: tuple[Any, ...], values: np.ndarray | None = None) -> np.ndarray:
-        """xarray passes whole numbers, rising slices and sorted arrays."""
+        """Read an outer index, which xarray gives as ints, rising slices and sorted arrays."""
         wanted = [
             np.arange(*side.indices(length)) if isinstance(side, slice) else np.atleast_1d(side)
             for side, length in zip(key, self.shape, strict=True)
         ]
         values = np.empty([len(side) for side in wanted]) if values is None else values
         with ThreadPoolExecutor(_READERS) as readers:
-            filled = sum(readers.map(partial(self._copy, wanted, values), self._near(wanted)))
+            filled = sum(
+                readers.map(
+                    partial(self._copy_piece, wanted, values), self._pieces_with_seeds(wanted)
+                )
+            )
         if filled != values.size:
             raise LookupError(f"the chunks supply {filled} of {values.size} values of {self.name}")
         return values[
             tuple(0 if isinstance(side, int | np.integer) else slice(None) for side in key)
         ]
 
-    def _near(self, wanted: list[np.ndarray]) -> list[Piece]:
-        """Those that may hold a wanted seed, so that a slab's cost does not grow with the rest."""
+    def _pieces_with_seeds(self, wanted: list[np.ndarray]) -> list[Piece]:
+        """Return the pieces that may hold a wanted seed, so that a slab need not visit the rest."""
         seeds, (first, last) = wanted[len(self.pieces[0].cells)], self.ends.T
         overlaps = np.searchsorted(seeds, first) < np.searchsorted(seeds, last, "right")
         return [self.pieces[index] for index in np.flatnonzero(overlaps).tolist()]
 
-    def _copy(self, wanted: list[np.ndarray], values: np.ndarray, piece: Piece) -> int:
-        """Returns how many values the piece supplied."""
+    def _copy_piece(self, wanted: list[np.ndarray], values: np.ndarray, piece: Piece) -> int:
+        """Copy a piece's wanted values into `values`, and return how many it supplied."""
         rank = len(piece.cells)
-        if piece.held:
+        if piece.is_loaded:
             return math.prod((*map(len, piece.cells), len(piece.placed), *self.shape[rank + 1 :]))
         sides = [*piece.cells, piece.placed]
         overlaps = [_overlap(*pair) for pair in zip(wanted, sides, strict=False)]
@@ -106,24 +115,24 @@ class Stitched(BackendArray):
             return 0
         into, source = (list(each) for each in zip(*overlaps, strict=True))
         source[rank] = seed_array(piece.taken)[source[rank]]
-        values[outer_index(into)] = found = self._chunk(piece)[
+        values[outer_index(into)] = copied = self._read_chunk(piece)[
             outer_index([*source, *wanted[rank + 1 :]])
         ]
-        return found.size
+        return copied.size
 
-    def _chunk(self, piece: Piece) -> np.ndarray:
+    def _read_chunk(self, piece: Piece) -> np.ndarray:
         array = piece.chunk.read([self.name])[self.name]
-        own = self.shape[len(piece.cells) + 1 :]
-        if array.shape != (*map(len, piece.cells), len(piece.chunk.stored), *own):
+        run_shape = self.shape[len(piece.cells) + 1 :]
+        if array.shape != (*map(len, piece.cells), len(piece.chunk.stored), *run_shape):
             raise Damaged(piece.chunk.path)
         return array
 
 
 def _overlap(wanted: np.ndarray, have: Seeds) -> tuple[np.ndarray, np.ndarray]:
-    """The positions in each of the values that both hold."""
+    """Return the positions, in `wanted` and in `have`, of the values that both hold."""
     into = np.arange(np.searchsorted(wanted, have[0]), np.searchsorted(wanted, have[-1], "right"))
     if isinstance(have, range):
         return into, wanted[into] - have.start
     source = np.searchsorted(have, wanted[into])
-    found = have[source] == wanted[into]
-    return into[found], source[found]
+    matches = have[source] == wanted[into]
+    return into[matches], source[matches]

@@ -1,7 +1,7 @@
 """Says which statistics a summary needs of the engine, and labels those that come back."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -20,11 +20,12 @@ _AT_EVERY_CHECKPOINT = ("mean", "squares", "min", "max")
 
 
 def bin_count(cells: int) -> int:
-    """Fewer for a larger grid, so that its histograms take no more room than its means."""
+    """Return a histogram's bins. A larger grid gets fewer, to take no more room than its means."""
     return int(np.clip(_BINS_IN_ALL >> (cells - 1).bit_length(), _FEWEST_BINS, _MOST_BINS))
 
 
 def per_seed(result: xr.Dataset) -> list[str]:
+    """Return the names of the variables that have the dimension `seed`."""
     return [str(name) for name in result.data_vars if "seed" in result.variables[name].dims]
 
 
@@ -48,7 +49,7 @@ def request_for(
     for bound, name in bounded(frame).items():
         sizes = _engine_sizes(frame, name, with_t=True)
         shape = (*frame.precision.shape, -1, *variables[name].shape)
-        limits[bound] = _limit(frame, bound).set_dims(sizes).values.reshape(shape)
+        limits[bound] = _bound_with_slack(frame, bound).set_dims(sizes).values.reshape(shape)
     request = Request(
         shapes=tuple((name, one.shape) for name, one in variables.items()),
         binned=frozenset(name for name in kept if "expert" not in frame.variables[name].dims),
@@ -77,19 +78,19 @@ def in_frame_order(frame: xr.Dataset, statistics: Arrays) -> Arrays:
     return arrays
 
 
-def _engine_sizes(frame: xr.Dataset, name: str, with_t: bool) -> dict[Any, int]:
-    """Return a variable's dimensions in the engine's order: the cells, `t`, and then its own."""
+def _engine_sizes(frame: xr.Dataset, name: str, with_t: bool) -> dict[Hashable, int]:
+    """Return a variable's dimensions in the engine's order: the cells, `t`, and the rest."""
     sizes, cells = frame.variables[name].sizes, frame.precision.dims
     rest = sorted(sizes.keys() - {*cells, "seed"}, key=lambda dim: dim != "t")
     return {dim: sizes[dim] for dim in (*cells, *rest) if with_t or dim != "t"}
 
 
 def labelled_summary(frame: xr.Dataset, arrays: Arrays) -> xr.Dataset:
-    """`frame` gives the dimensions, and all that does not depend on the seed."""
+    """Return statistics as a Dataset, with `frame`'s dimensions and its per-cell variables."""
     runs = xr.Variable(frame.precision.dims, arrays["runs"], {"long_name": "number of seeds"})
     variables = {"runs": runs}
     for name in per_seed(frame):
-        variables |= dict(_labelled(frame[name], of_variable(arrays, name), runs))
+        variables |= dict(_statistic_variables(frame[name], of_variable(arrays, name), runs))
     for bound, name in bounded(frame).items():
         dims = [dim for dim in frame[name].dims if dim not in ("seed", "t")]
         counts = xr.Variable(dims, arrays[f"{bound}_violations"].astype(float))
@@ -110,57 +111,67 @@ def with_halves(frame: xr.Dataset, first: Arrays, second: Arrays) -> xr.Dataset:
     whole, choosing, scoring = (
         labelled_summary(frame, arrays) for arrays in (merged(first, second), first, second)
     )
-    own = [str(name) for name in scoring.data_vars if name not in frame]
-    held_out = {f"{name}_held_out": scoring[name] for name in own if "violations" not in name}
+    statistics = [str(name) for name in scoring.data_vars if name not in frame]
+    held_out = {
+        f"{name}_held_out": scoring[name] for name in statistics if "violations" not in name
+    }
     means = {f"{name}_mean_first_half": choosing[f"{name}_mean"] for name in per_seed(frame)}
     return whole.assign(held_out | means)
 
 
 def bounded(result: xr.Dataset) -> dict[str, str]:
-    """The variable that each bound is for, where it is kept."""
+    """Map the name of each bound to the variable that it applies to, if the result keeps that."""
     pairs = {"bound": result.attrs.get("bound_on", "regret"), "tracking_bound": "tracking_regret"}
     pairs |= {f"{name}_bound": name for name in per_seed(result) if f"{name}_bound" in result}
     return {bound: name for bound, name in pairs.items() if name in result}
 
 
-def _labelled(source: xr.DataArray, own: Arrays, runs: xr.Variable) -> Iterator[tuple[str, Any]]:
+def _statistic_variables(
+    source: xr.DataArray, statistics: Arrays, runs: xr.Variable
+) -> Iterator[tuple[str, Any]]:
     dims = [dim for dim in source.dims if dim != "seed"]
     final, what = [dim for dim in dims if dim != "t"], source.attrs["long_name"]
-    variance = xr.Variable(dims, own["squares"]) / (runs - 1).where(runs > 1)
-    found = {
-        "mean": (dims, own["mean"], f"mean {what}"),
+    variance = xr.Variable(dims, statistics["squares"]) / (runs - 1).where(runs > 1)
+    described = {
+        "mean": (dims, statistics["mean"], f"mean {what}"),
         "variance": (dims, variance.values, f"variance of {what}"),
-        "min": (dims, own["min"], f"least {what}"),
-        "max": (dims, own["max"], f"greatest {what}"),
+        "min": (dims, statistics["min"], f"least {what}"),
+        "max": (dims, statistics["max"], f"greatest {what}"),
     }
-    if "histogram" in own:
-        start, width = edges(own["low"], own["high"], own["histogram"].shape[-1])
-        found |= {
-            "worst_seed": (final, own["worst_seed"], f"seed of the greatest final {what}"),
-            "histogram": ([*final, "bin"], own["histogram"], f"runs by final {what}"),
+    if "histogram" in statistics:
+        start, width = edges(
+            statistics["low"], statistics["high"], statistics["histogram"].shape[-1]
+        )
+        described |= {
+            "worst_seed": (final, statistics["worst_seed"], f"seed of the greatest final {what}"),
+            "histogram": ([*final, "bin"], statistics["histogram"], f"runs by final {what}"),
             "bin_start": (final, start, "left edge of the first bin"),
             "bin_width": (final, width, "width of a bin, and so the most error of a quantile"),
         }
-    if "log_weight" in own:
-        found |= {
-            "log_weight": ([*final, "bin"], own["log_weight"], "log of a bin's total weight"),
+    if "log_weight" in statistics:
+        described |= {
+            "log_weight": (
+                [*final, "bin"],
+                statistics["log_weight"],
+                "log of a bin's total weight",
+            ),
             "log_square_weight": (
                 [*final, "bin"],
-                own["log_square_weight"],
+                statistics["log_square_weight"],
                 "log of a bin's total squared weight",
             ),
         }
-    for statistic, (over, values, description) in found.items():
+    for statistic, (over, values, description) in described.items():
         yield f"{source.name}_{statistic}", xr.Variable(over, values, {"long_name": description})
 
 
 def violations(result: xr.Dataset, name: str, bound: str) -> np.ndarray:
     """Count the runs that exceed the bound at any checkpoint by more than rounding can explain."""
-    above = result.variables[name] > _limit(result, bound)
+    above = result.variables[name] > _bound_with_slack(result, bound)
     return np.asarray((above.any("t") if "t" in above.dims else above).sum("seed"))
 
 
-def _limit(result: xr.Dataset, bound: str) -> xr.Variable:
+def _bound_with_slack(result: xr.Dataset, bound: str) -> xr.Variable:
     variables = result.variables
     rounds = variables["t" if "t" in variables else "rounds"]
     slack = rounds.copy(data=np.vectorize(tolerance)(rounds.values)).to_base_variable()

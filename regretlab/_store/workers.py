@@ -77,8 +77,12 @@ class Outcome(NamedTuple):
 
 
 def compute(
-    task: Task, programs: Programs, devices: Sequence[Any], on_progress: OnProgress | None = None
+    task: Task,
+    programs: Programs,
+    devices: Sequence[jax.Device],
+    on_progress: OnProgress | None = None,
 ) -> Outcome:
+    """Play a task's runs, check them for faults, and return their arrays or their summary."""
     started, program = time.perf_counter(), programs[task.label, task.panel]
     void, reasons, backends = np.zeros(shape_of(task.box), bool), set(), set()
 
@@ -133,7 +137,7 @@ def compute(
 
 
 class ThisProcess:
-    """Like `Cluster`, it takes tasks, and abandons any that are left when it is closed."""
+    """Runs tasks in threads of this process. Closing it abandons those that are left."""
 
     def __init__(
         self, programs: Programs, device: str | None, at_once: int = TASKS_PER_PROCESS
@@ -163,7 +167,10 @@ class ThisProcess:
 
 
 class Cluster:
-    """Its workers send their chunks back, and so need no shared file system."""
+    """Runs tasks on a Dask cluster.
+
+    Workers send chunks back, so they need no shared file system.
+    """
 
     def __init__(self, programs: Programs, client: Any, device: str | None) -> None:
         try:
@@ -172,13 +179,16 @@ class Cluster:
             raise InputError("a cluster needs Dask: install regretlab[cluster]") from None
         check_device_name(device)
         self.programs, self.device, self.dask = programs, device, distributed
-        self.own_client = not isinstance(client, distributed.Client)
-        self.client = self._connected(client) if self.own_client else client
+        self.closes_client = not isinstance(client, distributed.Client)
+        self.client = self._connect(client) if self.closes_client else client
         self.executor = self.client.get_executor(pure=False)
 
     @cached_property
     def capacity(self) -> Capacity:
-        """Of each process, with the memory of the smallest so far. Waits for a first worker."""
+        """The capacity of a worker, with the smallest memory limit so far.
+
+        It waits for a first one.
+        """
         first = self.outcome(self._submit(_capacity, self.device))
         workers = self.client.scheduler_info(n_workers=-1).get("workers", {}).values()
         least = min([first.memory, *filter(None, (each["memory_limit"] for each in workers))])
@@ -199,7 +209,7 @@ class Cluster:
             raise Interrupted(_SCHEDULER_LOST) from error
 
     def submit(self, task: Task, on_progress: OnProgress) -> Future[Outcome]:
-        return self._submit(_compute, self._parcel, task, self.device)
+        return self._submit(_compute, self._payload, task, self.device)
 
     def outcome(self, future: Future[Any]) -> Any:
         try:
@@ -214,10 +224,10 @@ class Cluster:
 
     def close(self) -> None:
         self.executor.shutdown(wait=False)  # which cancels what is left
-        if self.own_client:
+        if self.closes_client:
             self.client.close()
 
-    def _connected(self, address: Any) -> Any:
+    def _connect(self, address: object) -> Any:
         if not isinstance(address, str) or not address.strip():
             raise InputError(
                 f"client must be a Dask Client or a scheduler's address, not {address!r:.80}"
@@ -228,10 +238,13 @@ class Cluster:
             raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
 
     @cached_property
-    def _parcel(self) -> Any:
-        """Submitted rather than scattered, so that it outlives the worker that holds it."""
-        parcel = _pickled((_code_of(self.programs), self.programs))
-        return self.client.submit(bytes, parcel, pure=False)
+    def _payload(self) -> Any:
+        """A future of the pickled programs.
+
+        It is submitted, not scattered, to outlive its worker.
+        """
+        payload = _pickle_with_modules((_code_of(self.programs), self.programs))
+        return self.client.submit(bytes, payload, pure=False)
 
     def _submit(self, *call: Any) -> Future[Any]:
         try:
@@ -246,7 +259,7 @@ Workers = ThisProcess | Cluster
 def workers_for(
     programs: Programs, client: Any, device: str | None, shard: Shard | None = None
 ) -> Workers:
-    """A shard may be preempted, so it has only one chunk to lose at a time."""
+    """Return the workers for a run. A shard may be preempted, so it runs one task at a time."""
     if client is None:
         return ThisProcess(programs, device, 1 if shard else TASKS_PER_PROCESS)
     return Cluster(programs, client, device)
@@ -256,15 +269,15 @@ def _code_of(programs: Programs) -> tuple[str, list[str | None]]:
     return SOURCE_DIGEST, code_digests([program.batches for program in programs.values()])
 
 
-def _pickled(value: Any) -> bytes:
-    """With the code of every module that is not installed, which workers could not import."""
+def _pickle_with_modules(value: object) -> bytes:
+    """Pickle a value with the code of every module that is not installed, for workers to use."""
     import cloudpickle
 
     arrays: dict[str, np.ndarray] = {}
 
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, item: Any) -> Any:
-            """Each batch has its own view of a regime's table, which is sent only once."""
+            """Pickle a regime's table only once, though each batch has a separate view of it."""
             if type(item) is np.ndarray:
                 first = arrays.setdefault(str(item.squeeze().__array_interface__), item)
                 if first is not item:
@@ -273,7 +286,7 @@ def _pickled(value: Any) -> bytes:
 
     installed = _installed_places()
     registered = cloudpickle.list_registry_pickle_by_value()
-    own = [
+    local_modules = [
         module
         for name, module in list(sys.modules.items())
         if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
@@ -282,7 +295,7 @@ def _pickled(value: Any) -> bytes:
         and name.partition(".")[0] != "regretlab"
         and name not in registered
     ]
-    for module in own:
+    for module in local_modules:
         cloudpickle.register_pickle_by_value(module)
     try:
         Pickler(pickled := io.BytesIO()).dump(value)
@@ -290,12 +303,16 @@ def _pickled(value: Any) -> bytes:
     except Exception as error:
         raise InputError(f"a forecaster or regime cannot be sent to workers: {error}") from error
     finally:
-        for module in own:
+        for module in local_modules:
             cloudpickle.unregister_pickle_by_value(module)
 
 
 def _installed_places() -> tuple[str, ...]:
-    """With what an installer put elsewhere on the path, as `pip --target` and modules do."""
+    """Return the path prefixes of installed code.
+
+    They include what an installer put elsewhere on the path, as `pip --target` and environment
+    modules do.
+    """
     places = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     usual = set(places := [os.path.join(place, "") for place in places])
     elsewhere = [entry for entry in sys.path if os.path.join(entry, "") not in usual]
@@ -316,18 +333,18 @@ def _capacity(device: str | None) -> Capacity:
     return Capacity.of(devices_of(device))
 
 
-def _compute(parcel: bytes, task: Task, device: str | None) -> Outcome:
+def _compute(payload: bytes, task: Task, device: str | None) -> Outcome:
     devices = devices_of(device)
     with _ONE_TASK, usual_settings(devices[0]):
-        return compute(task, _unpacked(parcel), devices)
+        return compute(task, _unpickle_programs(payload), devices)
 
 
 @lru_cache(maxsize=1)
-def _unpacked(parcel: bytes) -> Programs:
-    """Refuses to compute under the caller's key what the caller would not."""
+def _unpickle_programs(payload: bytes) -> Programs:
+    """Unpickle the programs on a worker, and refuse them if its code differs from the caller's."""
     try:
         with jax.enable_x64(True):
-            expected, programs = pickle.loads(parcel)
+            expected, programs = pickle.loads(payload)
     except (ImportError, AttributeError) as error:
         raise InputError(f"a Dask worker lacks code that the study needs: {error}") from error
     if expected != _code_of(programs):

@@ -52,7 +52,7 @@ def _study(tmp_path, monkeypatch):
 
 @pytest.fixture
 def queue(monkeypatch):
-    monkeypatch.setattr(slurm, "_ask", (queue := Queue()).ask)
+    monkeypatch.setattr(slurm, "_run_slurm", (queue := Queue()).ask)
     return queue
 
 
@@ -93,7 +93,7 @@ def test_a_running_merge_and_another_studys_jobs_are_left_alone(cli, queue, tmp_
 
 
 def test_the_jobs_are_sized_from_the_dry_run_unless_the_user_says(cli, queue, monkeypatch):
-    monkeypatch.setattr("regretlab._store.estimates._seconds", lambda *_: (60, 3 * 3600))
+    monkeypatch.setattr("regretlab._store.estimates._estimate_seconds", lambda *_: (60, 3 * 3600))
     monkeypatch.setattr("regretlab._cli.submit.cores", lambda: 4)
     cli(*SUBMIT, "--cores", 2, "--gpus", "a100:1", "--sbatch=--qos=a", "--merge-sbatch=--qos=b")
     array, merge = queue.sent

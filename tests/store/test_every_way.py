@@ -19,7 +19,7 @@ from store.summaries import summarised
 
 import regretlab as rl
 from regretlab._store.reading import status
-from regretlab._store.workers import Cluster, _pickled
+from regretlab._store.workers import Cluster, _pickle_with_modules
 from regretlab._sweep.storing import make_plan, run_study
 
 pytestmark = pytest.mark.slow
@@ -140,9 +140,9 @@ def test_workers_without_a_gpu_do_not_fall_back(client):
 def test_a_table_goes_to_the_workers_once_however_many_panels_read_it():
     table = np.random.default_rng(0).random((20_000, 3))
     programs = make_plan(study(regime=rl.LossTable(table), rounds=[10, 20, 30])).programs
-    parcel = _pickled(programs)
-    assert len(parcel) < 1.5 * table.nbytes
-    for key, program in pickle.loads(parcel).items():
+    payload = _pickle_with_modules(programs)
+    assert len(payload) < 1.5 * table.nbytes
+    for key, program in pickle.loads(payload).items():
         sent, received = (jax.tree.leaves(p.batches[0].game) for p in (programs[key], program))
         np.testing.assert_equal(received, sent)
 
@@ -157,9 +157,9 @@ def test_a_package_installed_outside_site_packages_is_sent_by_name(tmp_path, mon
     for name in ("targeted", "targeted_by_me"):
         (tmp_path / f"{name}.py").write_text(f"def f(): return 'the code of {name}.'")
         functions.append(importlib.import_module(name).f)
-    parcel = _pickled(functions)
-    assert b"the code of targeted_by_me." in parcel
-    assert b"the code of targeted." not in parcel
+    payload = _pickle_with_modules(functions)
+    assert b"the code of targeted_by_me." in payload
+    assert b"the code of targeted." not in payload
 
 
 def test_a_study_is_planned_by_the_smallest_workers_own_limit(client):

@@ -137,11 +137,11 @@ def test_the_source_that_no_trace_shows_is_in_the_key(tmp_path, monkeypatch):
 
 def test_a_worker_with_another_engine_refuses_to_compute_under_the_key(monkeypatch):
     programs = make_plan(study({"hedge": rl.Hedge(BETAS)})).programs
-    parcel = pickle.dumps((workers._code_of(programs), programs))
-    assert workers._unpacked.__wrapped__(parcel).keys() == programs.keys()
+    payload = pickle.dumps((workers._code_of(programs), programs))
+    assert workers._unpickle_programs.__wrapped__(payload).keys() == programs.keys()
     monkeypatch.setattr(workers, "SOURCE_DIGEST", "other")
     with pytest.raises(rl.InputError, match="would run other code"):
-        workers._unpacked.__wrapped__(parcel)
+        workers._unpickle_programs.__wrapped__(payload)
 
 
 def test_a_release_that_changes_no_code_keeps_the_key(monkeypatch):
