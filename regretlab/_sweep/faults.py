@@ -109,9 +109,7 @@ def _assumed_ranges(sweep: Sweep, panel: Panel | None) -> list[xr.Variable]:
     number = np.zeros(sweep.shape, int)
     for index, each in enumerate(sweep.panels):
         number[np.ix_(*each.cells)] = index
-    return [
-        xr.Variable(sweep.dims, np.array(field)[number]) for field in zip(*ranges, strict=True)
-    ]
+    return [xr.Variable(sweep.dims, np.array(field)[number]) for field in zip(*ranges, strict=True)]
 
 
 def _locate_fault(coordinates: Mapping[Any, Any], wrong: xr.Variable) -> str:
