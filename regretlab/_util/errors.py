@@ -9,27 +9,33 @@ from contextvars import ContextVar
 from difflib import get_close_matches
 from os.path import basename
 
-# During a public call, this gives the context in which an owner's method of that name is run.
+# During a public call, this maps (object, method name) to the context that `blame` runs it in.
 METHOD_CONTEXT: ContextVar[Callable[[object, str], AbstractContextManager[None]] | None] = (
     ContextVar("method_context", default=None)
 )
 
 
 class InputError(ValueError):
-    """Something the caller can put right. The command line prints it without a traceback."""
+    """The `ValueError` for a mistake in arguments, data or a user's class.
+
+    Its message names the cause. The command line prints it without a traceback.
+    """
 
     @staticmethod
     def unknown(what: str, name: object, known: Iterable[str]) -> "InputError":
-        """The error for a name that is not one of `known`, with the nearest as a suggestion."""
+        """Return the error for a `name` that is not in `known`, suggesting the closest one.
+
+        `what` is the kind of thing named, such as "loss".
+        """
         return unknown(what, name, known)
 
 
 class ResultWarning(UserWarning):
-    """The numbers were computed, but should not be taken at face value."""
+    """The warning that results were computed, but may not mean what they seem to."""
 
 
 def warn(message: str) -> None:
-    """A `ResultWarning` that points to the user's own line."""
+    """Issue a `ResultWarning` that points to the user's line, and not to one of regretlab."""
     frame, depth = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith(("regretlab.", "contextlib")):
         frame, depth = frame.f_back, depth + 1
@@ -37,7 +43,7 @@ def warn(message: str) -> None:
 
 
 def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
-    """The error for a name that is not one of `known`, with the nearest as a suggestion."""
+    """Return the error for a `name` that is not in `known`, suggesting the closest one."""
     names = sorted(map(str, known))
     spelling = {known_name.lower(): known_name for known_name in names}
     nearest = get_close_matches(str(name).lower(), spelling, n=1)
@@ -47,7 +53,7 @@ def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
 
 @contextmanager
 def blame(owner: object, method: str) -> Iterator[None]:
-    """Run a method of a protocol, and report an exception as bad input that names the method."""
+    """Wrap a call to a user's method, and turn an exception into an `InputError` that names it."""
     context = METHOD_CONTEXT.get()
     try:
         with context(owner, method) if context else nullcontext():
@@ -56,14 +62,14 @@ def blame(owner: object, method: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
-        name, place = type(owner).__name__, _line(getattr(owner, method, None), error)
+        name, place = type(owner).__name__, _error_location(getattr(owner, method, None), error)
         raise InputError(
             f"{name}.{method} failed: {type(error).__name__}: {cause}{place}"
         ) from error
 
 
-def _line(method: object, error: Exception) -> str:
-    """Where in the method's file the error arose, as the command line shows no trace."""
+def _error_location(method: object, error: Exception) -> str:
+    """Return the file and line of an error in a method, since the CLI prints no traceback."""
     code = getattr(getattr(method, "__wrapped__", method), "__code__", None)
     if code is None or isinstance(error, NotImplementedError):
         return ""

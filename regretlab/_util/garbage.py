@@ -1,4 +1,4 @@
-"""The garbage collector's settings for the command and its workers, never for a user's program."""
+"""Garbage collector settings for the command line and its workers, never for a user's program."""
 
 import atexit
 import gc

@@ -1,6 +1,6 @@
 """The JAX settings under which regretlab works, whatever its caller has chosen.
 
-They hold in one thread, so each public function and each worker thread enters them.
+JAX's settings are local to a thread, so each public function and each worker thread applies them.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from regretlab._util.context import temporarily_set
 from regretlab._util.errors import METHOD_CONTEXT
 from regretlab._util.reach import Reach
 
-_USUAL: list[tuple[Any, Any]] = [
+_SETTINGS: list[tuple[Any, Any]] = [
     (jax.numpy_rank_promotion, "allow"),
     (jax.numpy_dtype_promotion, "standard"),
     (jax.transfer_guard, "allow"),
@@ -35,39 +35,49 @@ in_edition = jax.make_user_context()
 
 @contextmanager
 def usual_settings(device: Any = None) -> Iterator[None]:
-    """Also a decorator. A `device` becomes the default one."""
-    with ExitStack() as entered:
-        entered.enter_context(temporarily_set(_JIT_WAS_OFF, caller_disabled_jit()))
+    """Apply regretlab's JAX settings, as a context or a decorator, with `device` as the default."""
+    with ExitStack() as stack:
+        stack.enter_context(temporarily_set(_JIT_WAS_OFF, caller_disabled_jit()))
         if _REACH.get() is None:
-            entered.enter_context(temporarily_set(_REACH, Reach()))
-            entered.enter_context(temporarily_set(METHOD_CONTEXT, _method_context))
-        for setting, value in _USUAL + [(jax.default_device, device)] * (device is not None):
-            entered.enter_context(setting(value))
+            stack.enter_context(temporarily_set(_REACH, Reach()))
+            stack.enter_context(temporarily_set(METHOD_CONTEXT, _method_context))
+        for setting, value in _SETTINGS:
+            stack.enter_context(setting(value))
+        if device is not None:
+            stack.enter_context(jax.default_device(device))
         yield
 
 
 def edition_of(owner: object) -> int:
-    """Return the edition of the code that `owner` holds, as the present call found it."""
+    """Return the edition (see `reach`) of an object's code, as of the current public call."""
     return (_REACH.get() or Reach()).edition(owner)
 
 
 def _method_context(owner: object, method: str) -> AbstractContextManager[None]:
-    """A method that another calls stays in its caller's edition, which covers both."""
+    """Return the context that runs a method in its object's edition.
+
+    A method that is called by another stays in its caller's edition, which covers both.
+    """
     return in_edition(edition_of(owner)) if in_edition.value is None else nullcontext()
 
 
 def caller_disabled_jit() -> bool:
+    """Return whether the user had turned `jit` off before `usual_settings` turned it on."""
     return _JIT_WAS_OFF.get() or jax.config.jax_disable_jit  # type: ignore[attr-defined]
 
 
 def host_device() -> Any:
-    """The CPU, unless JAX_PLATFORMS leaves it out."""
+    """Return the CPU device, or the default device if JAX_PLATFORMS leaves the CPU out."""
     try:
         return jax.local_devices(backend="cpu")[0]
     except RuntimeError:
         return jax.local_devices()[0]
 
 
-def planning_device(device: Any, client: Any) -> Any:
-    """A GPU that will not do the runs is left alone: JAX's first array would claim most of it."""
+def planning_device(device: Any, client: object) -> str | None:
+    """Return the platform on which to plan a study, or None for the default device.
+
+    Planning avoids a GPU that will not do the runs, because JAX's first array there would claim
+    most of its memory.
+    """
     return host_device().platform if device == "cpu" or client is not None else None

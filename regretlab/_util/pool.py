@@ -28,7 +28,7 @@ def default_workers() -> int:
 
 @contextmanager
 def process_pool(workers: int, preloaded: Sequence[str] = ()) -> Iterator[ProcessPoolExecutor]:
-    """Give a pool whose waiting tasks are cancelled when the context ends.
+    """Yield a pool whose waiting tasks are cancelled when the context ends.
 
     The server, if there is one, at once begins to import the `preloaded` modules for all workers.
     """
@@ -47,7 +47,7 @@ def _start_server(preloaded: Sequence[str]) -> None:
     # The server must find the modules that this process finds, and no others in the current folder.
     paths = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONSAFEPATH": "1"}
     environment = os.environ.copy()
-    on_ctrl_c = signal.signal(signal.SIGINT, signal.SIG_IGN)  # or it prints a trace while it loads
+    on_ctrl_c = signal.signal(signal.SIGINT, signal.SIG_IGN)  # or Ctrl-C prints a traceback
     try:
         os.environ.update(paths)
         forkserver.ensure_running()
@@ -59,7 +59,7 @@ def _start_server(preloaded: Sequence[str]) -> None:
 
 
 def _prepare_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it at once and in silence
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # so that Ctrl-C ends it without a traceback
     collect_rarely()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

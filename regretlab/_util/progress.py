@@ -1,4 +1,4 @@
-"""Shows how far some work has come, with rich. Short work shows nothing and loads nothing."""
+"""Progress bars, drawn with rich. Work that ends quickly shows none, and does not import rich."""
 
 import multiprocessing
 import sys
@@ -7,12 +7,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
-from typing import Any
 
 QUIET_SECONDS, SECONDS_BETWEEN_FRAMES, FRAMES_BETWEEN_LINES = 2.0, 0.25, 120
-_SECONDS_OF_PACE = 3_600  # over which the time left is estimated, as a chunk may take minutes
+_SPEED_WINDOW_SECONDS = 3_600  # the window is long because one chunk may take minutes
 _BLANK = {"text/plain": ""}
-_ONE_BAR = threading.Lock()  # two would overwrite each other
+_ONE_BAR = threading.Lock()  # two bars at once would overwrite each other
 
 
 class Progress:
@@ -28,7 +27,7 @@ class Progress:
             self.done += amount
 
     def update(self, done: float, total: float) -> None:
-        """Set both counts. The first call says what was done beforehand."""
+        """Set the work done and the total. The first call gives the work done before this run."""
         with self.lock:
             self.done_before = self.done_before if self.total else done
             self.done, self.total = done, total
@@ -38,9 +37,10 @@ class Progress:
 def progress_bar(
     description: str, total: float = 0, shown: bool | None = True
 ) -> Iterator[Progress]:
-    """Show a bar in a terminal or notebook, and elsewhere a line now and then, as for a job's log.
+    """Yield a `Progress`, shown as a bar in a terminal or notebook, and else as occasional lines.
 
-    With `shown=None` it is only for someone who watches, and so never in a log or a pool's worker.
+    With `shown=None` it appears only in a terminal or notebook, and never in a log or a worker
+    process.
     """
     progress = Progress(description, total)
     if shown is None:
@@ -51,7 +51,7 @@ def progress_bar(
     finished = threading.Event()
 
     def show() -> None:
-        # Neither a closed stream nor the lack of rich may cost the work.
+        # A closed stream, or rich not being installed, must not interrupt the work.
         with suppress(OSError, ValueError, ImportError):
             if not finished.wait(QUIET_SECONDS):
                 _show_until(finished, progress)
@@ -97,15 +97,15 @@ def _show_until(finished: threading.Event, progress: Progress) -> None:
         transient=True,
         redirect_stdout=False,
         redirect_stderr=False,
-        speed_estimate_period=_SECONDS_OF_PACE,
+        speed_estimate_period=_SPEED_WINDOW_SECONDS,
         get_time=time.monotonic,
     )
     task = bar.add_task(progress.description, total=None)
     bar.tasks[0].start_time = progress.began
 
-    def frames() -> Iterator[Any]:
+    def frames() -> Iterator[object]:
         while not finished.wait(SECONDS_BETWEEN_FRAMES):
-            # What was stored is no progress to rich, or it would count towards the pace.
+            # Set the work stored earlier directly, or rich would count it in its estimate of speed.
             bar.tasks[0].completed = max(bar.tasks[0].completed, progress.done_before)
             bar.update(task, completed=progress.done, total=progress.total or None)
             yield bar.make_tasks_table(bar.tasks)

@@ -1,7 +1,8 @@
-"""Watches all that some code can read, which is much quicker than tracing it again.
+"""Detects changes to users' code and to the values that it reads, without tracing it again.
 
-An *edition* is a number for one state of the users' code and of the values that it reads. A trace
-made in one edition may be reused in that edition, and in no other.
+Following every object that the code can reach is much faster than tracing. An *edition* is a number
+for one state of all those objects. A trace made in one edition may be reused in that edition, and
+in no other.
 """
 
 import builtins
@@ -22,7 +23,7 @@ from typing import Any, Generic, Literal, NamedTuple
 import jax
 import numpy as np
 
-# Libraries that nobody edits, and whose functions bring nothing from outside into a trace.
+# "Pure" libraries are those that nobody edits, and whose functions read no outside state.
 _PURE = re.compile(
     r"(jax|optax|numpy(?!\.random)|scipy(?!\.(stats|io))|builtins|math|numbers|enum|re|difflib|dis"
     r"|collections|contextlib|dataclasses|_?functools|inspect|itertools|_?operator|posixpath"
@@ -38,7 +39,7 @@ _CONSTANT = (
     type(inspect.Arguments.args),  # a named tuple's field
 )
 # The library types whose instances can be watched, by these attributes.
-_HOLDERS: dict[Any, tuple[str, ...]] = {
+_WATCHED_ATTRIBUTES: dict[Any, tuple[str, ...]] = {
     **dict.fromkeys([object, tuple, Generic], ()),
     **dict.fromkeys([partial, partialmethod], ("func", "args", "keywords")),
     MethodType: ("__self__", "__func__"),
@@ -50,7 +51,7 @@ _HOLDERS: dict[Any, tuple[str, ...]] = {
     type(jax.jit(abs)): ("__wrapped__",),
     jax.custom_jvp: ("fun", "jvp"),
 }
-_GENERATED = ("__repr__", "_make")  # by dataclasses and named tuples, from parts out of sight
+_GENERATED = ("__repr__", "_make")  # dataclasses and named tuples generate these
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _MOST_PARTS, _MOST_RECORDED = 10_000, 50_000
 _EDITIONS = itertools.count(1)
@@ -66,89 +67,95 @@ class _Entry(NamedTuple):
     changeable: list[Any]  # those of its parts that must be watched in turn
 
 
-class _Record:
-    """Each watched object as it was last seen. A change to any of them starts a new edition."""
+class _Snapshot:
+    """Every watched object as it was last seen. A change to any of them starts a new edition."""
 
     def __init__(self) -> None:
         self.entries: dict[int, _Entry] = {}
         self.edition = new_edition()
         self.lock = threading.Lock()
 
-    def update(self, found: dict[int, _Entry]) -> None:
+    def update(self, entries: dict[int, _Entry]) -> None:
         with self.lock:
-            if any(self.entries.get(key, entry) is not entry for key, entry in found.items()):
+            if any(self.entries.get(key, entry) is not entry for key, entry in entries.items()):
                 self.edition = new_edition()
-            self.entries.update(found)
+            self.entries.update(entries)
 
 
-_record = _Record()
+_snapshot = _Snapshot()
 
 
 class Reach:
-    """Follows attributes, closures and the globals that functions name, once for each object.
+    """Finds the edition of some code by following its attributes, closures and globals.
 
-    One instance serves one call of a public function, during which the code is taken to stand.
+    One instance serves one call of a public function. The code is assumed not to change during that
+    call, so each object is visited only once.
     """
 
     def __init__(self) -> None:
-        global _record
-        if len(_record.entries) > _MOST_RECORDED:
-            _record = _Record()
-        self.record, self.own_edition = _record, new_edition()
+        global _snapshot
+        if len(_snapshot.entries) > _MOST_RECORDED:
+            _snapshot = _Snapshot()
+        self.snapshot, self.call_edition = _snapshot, new_edition()
         self.watched: set[int] = set()
         self.unwatchable: dict[int, Any] = {}
 
     def edition(self, owner: object) -> int:
         """Return the edition of the code that `owner` holds.
 
-        If that leads to something that cannot be watched, such as a file, each call has its own.
+        If the code reaches something that cannot be watched, such as a file, every public call
+        gets a new edition.
         """
-        return self.record.edition if all(map(self._watch, _code_in(owner))) else self.own_edition
+        return (
+            self.snapshot.edition if all(map(self._watch, _code_in(owner))) else self.call_edition
+        )
 
     def _watch(self, root: object) -> bool:
+        """Add all that `root` reaches to the snapshot, and return whether that was possible."""
         if id(root) in self.watched:
             return True
         if id(root) not in self.unwatchable:
-            with suppress(Exception):  # an object may refuse to be looked into
-                if (found := self._walk(root)) is not None:
-                    self.record.update(found)
-                    self.watched.update(found)
+            with suppress(Exception):  # inspecting an arbitrary object may raise
+                if (entries := self._walk(root)) is not None:
+                    self.snapshot.update(entries)
+                    self.watched.update(entries)
                     return True
         self.unwatchable[id(root)] = root
         return False
 
     def _walk(self, root: object) -> dict[int, _Entry] | None:
-        found: dict[int, _Entry] = {}
-        left = _changeable([root])
-        while left:
-            if (key := id(value := left.pop())) in found or key in self.watched:
+        """Return an entry for each object that `root` reaches, or None if one cannot be watched."""
+        entries: dict[int, _Entry] = {}
+        pending = _changeable([root])
+        while pending:
+            if (key := id(value := pending.pop())) in entries or key in self.watched:
                 continue
-            parts, entry = _parts(value), self.record.entries.get(key)
-            if parts is None or len(parts) + len(found) > _MOST_PARTS:
+            parts, entry = _parts_of(value), self.snapshot.entries.get(key)
+            if parts is None or len(parts) + len(entries) > _MOST_PARTS:
                 return None
-            if entry is None or not _same(parts, entry.parts):
+            if entry is None or not _same_parts(parts, entry.parts):
                 entry = _Entry(value, parts, _changeable(parts))
-            found[key] = entry
-            left += entry.changeable
-        return found
+            entries[key] = entry
+            pending += entry.changeable
+        return entries
 
 
 def unwatchable_objects(owner: object) -> Iterator[Any]:
-    """Yield the objects that `owner` leads to and whose contents are out of sight."""
-    left, visited = list(_code_in(owner)), dict[int, Any]()
-    while left and len(visited) < _MOST_PARTS:
-        if id(value := left.pop()) not in visited:
+    """Yield the objects that `owner` reaches and whose contents cannot be inspected."""
+    pending, visited = list(_code_in(owner)), dict[int, Any]()
+    while pending and len(visited) < _MOST_PARTS:
+        if id(value := pending.pop()) not in visited:
             visited[id(value)], parts = value, None
             with suppress(Exception):
-                parts = _parts(value)
+                parts = _parts_of(value)
             if parts is None:
                 yield value
             else:
-                left += _changeable(parts[:_MOST_PARTS])
+                pending += _changeable(parts[:_MOST_PARTS])
 
 
 def _code_in(value: Any, static: bool = False) -> Iterator[Any]:
-    """Yield the classes and static values in nested parameters, whose arrays are only arguments."""
+    """Yield the classes and static values in nested parameters. Traced arrays are left out."""
     if (specs := getattr(type(value), "_specs", None)) is not None:
         yield type(value)
         for name, item in vars(value).items():
@@ -161,18 +168,21 @@ def _code_in(value: Any, static: bool = False) -> Iterator[Any]:
 
 
 def _changeable(values: list[Any]) -> list[Any]:
-    return [value for value in values if not (isinstance(value, _CONSTANT) or _pure(value))]
+    return [value for value in values if not (isinstance(value, _CONSTANT) or _is_pure(value))]
 
 
-def _same(now: list[Any], then: list[Any]) -> bool:
+def _same_parts(now: list[Any], then: list[Any]) -> bool:
     if len(now) != len(then):
         return False
     copied = len(now) == 1 and type(now[0]) is type(then[0]) is bytes  # an array's contents
     return now == then if copied else all(map(operator.is_, now, then))
 
 
-def _pure(value: Any) -> bool:
-    """Whether it is a pure library or one's export, and not one's wrapper of other code."""
+def _is_pure(value: Any) -> bool:
+    """Return whether a value is a pure library or one of its exports.
+
+    A library's wrapper around other code, such as a jitted function, is not.
+    """
     home = inspect.getmodule(value) if callable(value) or isinstance(value, ModuleType) else None
     if home is None or not _is_pure_name(home.__name__):
         return False
@@ -180,11 +190,14 @@ def _pure(value: Any) -> bool:
     return value is home or (name not in _IMPURE and value is vars(home).get(name))
 
 
-def _parts(value: Any) -> list[Any] | None:
-    """What it holds now; None if that is out of sight, as a random generator's state is."""
+def _parts_of(value: Any) -> list[Any] | None:
+    """Return the objects that a value now holds, or None if they cannot be inspected.
+
+    A random generator's state is an example of the latter.
+    """
     kind = type(value)
     if kind is FunctionType:
-        parts = [_global(value.__globals__, path) for path in _paths(value.__code__)]
+        parts = [_resolve_global(value.__globals__, path) for path in _global_paths(value.__code__)]
         for cell in value.__closure__ or ():
             with suppress(ValueError):  # it is not yet filled
                 parts.append(cell.cell_contents)
@@ -194,23 +207,25 @@ def _parts(value: Any) -> list[Any] | None:
         return list(value)
     if kind is dict:
         return [*value, *value.values()]
-    if kind in _HOLDERS:
-        return [getattr(value, name) for name in _HOLDERS[kind]]
+    if kind in _WATCHED_ATTRIBUTES:
+        return [getattr(value, name) for name in _WATCHED_ATTRIBUTES[kind]]
     if kind is np.ndarray and value.size <= _MOST_PARTS and value.dtype != object:
         return [repr(value.shape).encode() + value.tobytes()]
     if kind is type:
-        own = (
+        members = (
             part
             for name, part in vars(value).items()
             if name not in _GENERATED and (name[:2] != "__" or type(part) is FunctionType)
         )
-        return [*value.__bases__, *own]
+        return [*value.__bases__, *members]
     if kind is ContextVar:
         return [value.get(None)]
-    others = (base for base in kind.__mro__ if base not in _HOLDERS)
+    others = (base for base in kind.__mro__ if base not in _WATCHED_ATTRIBUTES)
     if any(_is_written_in_c(base) or _is_pure_name(base.__module__) for base in others):
         return None
-    held = [getattr(value, name) for base in kind.__mro__ for name in _HOLDERS.get(base, ())]
+    held = [
+        getattr(value, name) for base in kind.__mro__ for name in _WATCHED_ATTRIBUTES.get(base, ())
+    ]
     items = value if isinstance(value, tuple) else ()
     return [kind, *held, *items, *getattr(value, "__dict__", {}).values()]
 
@@ -220,8 +235,11 @@ def _is_written_in_c(kind: type) -> bool:
     return made_in_c or bool(kind.__flags__ & _IMMUTABLE_TYPE)
 
 
-def _global(namespace: dict[str, Any], path: tuple[str, ...]) -> Any:
-    """What a dotted name stands for, as far as modules lead. A pure one stands for its exports."""
+def _resolve_global(namespace: dict[str, Any], path: tuple[str, ...]) -> Any:
+    """Return what a dotted name refers to, following attributes only through modules.
+
+    For an export of a pure library, the library itself is returned.
+    """
     value = namespace[path[0]] if path[0] in namespace else vars(builtins).get(path[0])
     for name in path[1:]:
         if not isinstance(value, ModuleType):
@@ -235,8 +253,8 @@ def _global(namespace: dict[str, Any], path: tuple[str, ...]) -> Any:
 
 
 @lru_cache(maxsize=4096)
-def _paths(code: CodeType) -> tuple[tuple[str, ...], ...]:
-    """The dotted names that start at a global, such as ("np", "random", "rand")."""
+def _global_paths(code: CodeType) -> tuple[tuple[str, ...], ...]:
+    """Return the dotted names that start at a global, such as ("np", "random", "rand")."""
     paths: list[tuple[str, ...]] = []
     dotted = False
     for step in dis.get_instructions(code):
@@ -247,5 +265,7 @@ def _paths(code: CodeType) -> tuple[tuple[str, ...], ...]:
             paths[-1] += (step.argval,)
         elif step.opname != "EXTENDED_ARG":
             dotted = False
-    inner = (path for each in code.co_consts if type(each) is CodeType for path in _paths(each))
+    inner = (
+        path for each in code.co_consts if type(each) is CodeType for path in _global_paths(each)
+    )
     return tuple({*paths, *inner})

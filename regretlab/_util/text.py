@@ -1,4 +1,4 @@
-"""Numbers, names and tables as people like to read them."""
+"""Formats numbers, names and tables for messages and reports."""
 
 import math
 import re
@@ -12,7 +12,7 @@ _STARTS_AS_NUMBER = re.compile(r"[-−+±(<]*[\d∞]|(–|n/a|)$")
 
 
 def number(value: float, digits: int = 4) -> str:
-    """To `digits` significant figures, or to the unit if that is finer."""
+    """Format a number to `digits` significant figures, or as an integer if that is more precise."""
     if math.isnan(value):
         return NOTHING
     if 10 ** (digits - 1) <= abs(value) < 1e9:
@@ -21,7 +21,7 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def with_margin(mean: float, margin: float) -> str:
-    """Such as 123.4 ± 2.5: the margin has two figures, and the mean ends at the same place."""
+    """Format as in 123.4 ± 2.5, with two figures in the margin and the mean rounded to match."""
     if not 0 < margin < math.inf or not math.isfinite(mean):
         return number(mean)
     places = max(0, 1 - math.floor(math.log10(margin)))
@@ -34,7 +34,7 @@ def with_margin(mean: float, margin: float) -> str:
 
 
 def with_interval(mean: float, low: float, high: float) -> str:
-    """Write a mean with its margin, or with both ends of an interval that is not centred on it."""
+    """Format a mean with its margin, or with both ends of an interval not centred on it."""
     is_centred = math.isclose(high - mean, mean - low, rel_tol=1e-3, abs_tol=1e-14 * abs(mean))
     if math.isnan(high - low) or (is_centred and math.isfinite(high)):
         return with_margin(mean, high - mean)
@@ -45,21 +45,24 @@ def with_interval(mean: float, low: float, high: float) -> str:
 
 
 def counted(count: int, noun: str, ending: str = "s") -> str:
-    return f"{count:,} {noun}{ending * (count != 1)}"
+    """Return a count and its noun, as in "1 run" or "1,200 runs"."""
+    return f"{count:,} {noun}{'' if count == 1 else ending}"
 
 
 def text_columns(table: pd.DataFrame) -> list[tuple[str, list[str], bool]]:
-    """Each column's name, its cells, and whether they are numbers, to be set flush right."""
+    """Return each column's name, its cells as text, and whether it is numeric and right-aligned."""
     if any(name is not None for name in table.index.names):
         table = table.reset_index(allow_duplicates=True)
-    columns = [(str(name), [_cell(value) for value in cells]) for name, cells in table.items()]
+    columns = [
+        (str(name), [_format_cell(value) for value in cells]) for name, cells in table.items()
+    ]
     return [
         (name, cells, position > 0 and all(map(_STARTS_AS_NUMBER.match, cells)))
         for position, (name, cells) in enumerate(columns)
     ]
 
 
-def _cell(value: object) -> str:
+def _format_cell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, Integral):
@@ -70,17 +73,18 @@ def _cell(value: object) -> str:
 
 
 def quote(cell: object) -> str:
-    """A cell or name, short and with control characters escaped."""
+    """Return a cell or a name in quotes, cut to 60 characters, with control codes escaped."""
     text = str(cell).strip()
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:
-    """The first few names or row numbers, and a count of the rest."""
+    """Join the first few names or row numbers with commas, and count the rest."""
     items = list(items)
     shown = ", ".join(quote(item) if isinstance(item, str) else str(item) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
 def rows_named(rows: Sequence[int]) -> str:
+    """Return "row 3", or "rows 3, 5, 8" for several."""
     return f"row{'s' if len(rows) > 1 else ''} {listing(rows)}"

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def wait_for(futures: Collection[Future[Any]]) -> None:
-    """Until all are done, or one has failed."""
+    """Wait until all the futures are done, or until one has failed or been cancelled."""
     while not all(future.done() for future in futures):
         done = wait(futures, STEP_SECONDS, "FIRST_EXCEPTION").done
         if any(future.cancelled() or future.exception() for future in done):
