@@ -1,1 +1,1 @@
-"""Arithmetic that rules, regimes and games share. It knows nothing else of regretlab."""
+"""Arithmetic shared by learners, regimes and games, which imports nothing else of regretlab."""

@@ -1,4 +1,4 @@
-"""Work on the host that compiles a user's function, kept for the next call."""
+"""Caches work on the host that must compile a user's function, so that later calls skip it."""
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -10,21 +10,23 @@ from jax.extend.core import Literal
 
 
 def cached_on_host(function: Callable[..., Any], arguments: Any, work: Callable[[Any], Any]) -> Any:
-    """work(the compiled function), in 64-bit mode. It may depend only on the `arguments` besides.
+    """Return `work(compiled)`, where `compiled` is the function compiled in 64-bit mode.
 
-    The key is the program and its arguments' values, so an edited helper or constant is seen.
+    The result is cached by the traced program and the values of its arguments, so an edit to a
+    helper or a constant is noticed. `work` must depend only on the compiled function and on
+    `arguments`.
     """
     with jax.enable_x64(True):
         traced = jax.jit(lambda *given: function(*given)).trace(*arguments)  # traced afresh
         lowered, arrays = traced.lower(), [*jax.tree.leaves(arguments), *constants_of(traced.jaxpr)]
         values = (hash(np.asarray(array).tobytes()) for array in arrays)
-        if not (kept := _place(hash(lowered.as_text()), *values)):
-            kept.append(work(lowered.compile()))
-        return kept[0]
+        if not (slot := _cache_slot(hash(lowered.as_text()), *values)):
+            slot.append(work(lowered.compile()))
+        return slot[0]
 
 
 def constants_of(trace: Any) -> Iterator[Any]:
-    """Yield the arrays that a trace holds. From JAX 0.12, its lowered text lacks the large ones."""
+    """Yield a trace's constant arrays. From JAX 0.12, its lowered text omits the large ones."""
     jaxpr = getattr(trace, "jaxpr", trace)
     operands = [*jaxpr.outvars, *(var for eqn in jaxpr.eqns for var in eqn.invars)]
     literals = (var.val for var in operands if isinstance(var, Literal) and np.ndim(var.val))
@@ -40,5 +42,6 @@ def constants_of(trace: Any) -> Iterator[Any]:
 
 
 @lru_cache(maxsize=64)
-def _place(*key: int) -> list[Any]:
+def _cache_slot(*key: int) -> list[Any]:
+    """Return the list that holds the result for this key, which is empty until one is stored."""
     return []

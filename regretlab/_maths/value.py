@@ -1,4 +1,4 @@
-"""The types of numbers, and of the fields that hold them."""
+"""Type aliases for numbers and arrays, and the annotations of fields that hold them."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
@@ -6,16 +6,22 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 import jax
 import numpy as np
 
-Array = np.ndarray | jax.Array  # on the host, over the cells of a sweep; in a round, traced
+# On the host this is a NumPy array over the cells of a sweep. Inside a round it is traced by JAX.
+Array = np.ndarray | jax.Array
 Numeric = float | Array
-State = Any  # any pytree of arrays
+# An array that is None in games that lack it. Unlike `| None`, `| Any` lets code that knows its
+# game read the array without first testing for None.
+MaybeArray = jax.Array | Any
+PyTree = Any  # arrays, in any nesting of tuples, lists and dicts
+State = PyTree  # what a learner, metric or expert carries from one round to the next
+Memory = PyTree  # what a regime carries from one round to the next
 
 Given = TypeVar("Given")
 Read = TypeVar("Read")
 
 
 class _HasArray(Protocol):
-    """NumPy's arrays and scalars, and those of JAX, pandas and xarray."""
+    """Anything that converts to an array: those of NumPy, JAX, pandas and xarray, and scalars."""
 
     def __array__(self) -> np.ndarray: ...
 
@@ -28,8 +34,9 @@ _Table = Numbers | Sequence[Numbers | Sequence[Numbers | Sequence[Numbers]]]
 class Field(Generic[Given, Read]):
     """An annotation for a field that is given as one type, and read by methods as another.
 
-    Only a type checker takes it for a descriptor. A method may also meet a None, a `Tuned` or a
-    `Decay`, as the class's own checks decide: `| Any` allows a test for those, and demands none.
+    It is a descriptor only to a type checker. A method may also read a None, a `Tuned` or a `Decay`
+    from the field, if the class allows them. `| Any` permits a test for those without requiring
+    one.
     """
 
     if TYPE_CHECKING:
@@ -40,8 +47,8 @@ class Field(Generic[Given, Read]):
 
 
 class Number(Field[Numbers, Array]):
-    """A number, or a sequence to sweep."""
+    """The annotation of a field that takes a number, or a sequence of numbers to sweep."""
 
 
 class Vector(Field[_Table, Array]):
-    """An array by nature, declared with `field(vector=True)`."""
+    """The annotation of a field whose one value is an array, as `field(vector=True)` declares."""
