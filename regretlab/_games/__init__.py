@@ -1,1 +1,1 @@
-"""The rules of a round: who sees what, and what is scored."""
+"""The games, which decide what a learner sees in a round and how the round is scored."""

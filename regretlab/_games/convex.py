@@ -1,7 +1,8 @@
-"""The learner plays a point of a convex set, pays a convex loss, and sees the gradient there.
+"""The convex game, in which the learner plays a point, pays a convex loss and sees its gradient.
 
-A forecaster plays the simplex, and takes the gradient for its experts' losses. Quadratic losses add
-up to one quadratic, which is minimised at each checkpoint. All of a seed's cells share that work.
+A forecaster plays on the simplex, and takes the gradient for its experts' losses. Quadratic losses
+add up to one quadratic, which is minimised at each checkpoint. All of a seed's cells share that
+work.
 """
 
 import math
@@ -14,7 +15,7 @@ import numpy as np
 from regretlab._games.comparators.best_point import Best, Quadratic, best_point
 from regretlab._games.comparators.degree import degree
 from regretlab._games.scored import ILLEGAL_MOVE, AssumedRange, ScoredGame, cast_floats
-from regretlab._maths.value import State, Vector
+from regretlab._maths.value import Memory, PyTree, State, Vector
 from regretlab._protocol.forecaster import Forecaster
 from regretlab._protocol.game import Labels
 from regretlab._protocol.learner import Feedback, Learner, View
@@ -23,20 +24,22 @@ from regretlab._protocol.setting import Setting
 from regretlab._protocol.stream import DATA, seed_stream
 from regretlab._util.errors import InputError, blame
 
-MOST_QUADRATIC = 128  # dimensions: a round costs d², and a checkpoint d³ or more
-_ROUNDINGS = 64
+# The most dimensions in which quadratics are summed: a round costs d², and a checkpoint d³ or more.
+MOST_QUADRATIC = 128
+_ROUNDINGS = 64  # how many rounding errors the size of a gradient may contain
 
 
 class Score(NamedTuple):
-    """Running totals in float64. None marks one not kept."""
+    """A run's totals so far, in float64. A field is None if it is not being kept."""
 
     loss: jax.Array
     tangents: jax.Array  # Σ gradient·x
     gradients: jax.Array  # [dimension], their sum
-    extremes: Any  # the greatest ‖gradient‖²; for a forecaster, of −gradient and of gradient
+    # The greatest ‖gradient‖²; or for a forecaster, the greatest of −gradient and of gradient.
+    extremes: tuple[jax.Array, ...]
     quadratic: Quadratic | None
     targets_loss: jax.Array
-    target: jax.Array  # the last one
+    target: jax.Array  # of the last round
     path_length: jax.Array
     pseudo_regret: jax.Array
     metrics: tuple[State, ...]
@@ -48,9 +51,11 @@ class Carry(NamedTuple):
 
 
 class ConvexGame(ScoredGame):
-    """Attributes:
-    shape: of the losses: "linear", "quadratic" or "curved".
-    best: for curved losses on given rows, the `Best` at the horizon.
+    """Online convex optimisation, with regret against the best fixed point of the domain.
+
+    Attributes:
+        shape: what the losses are in x: "linear", "quadratic", or "curved" for anything else.
+        best: for curved losses on given rows, the fields of the `Best` at the horizon.
     """
 
     regime: Any
@@ -82,47 +87,50 @@ class ConvexGame(ScoredGame):
         game = super().of(setting, budgets, **fields)
         one_run = game._replace(regime=game.regime.first_cell(), seed=np.uint64(0))
         with jax.enable_x64(True):
-            power = one_run._degree()
+            power = one_run._loss_degree()
         if power <= 1 or (power == 2 and setting.experts <= MOST_QUADRATIC):
             return game._replace(shape="quadratic" if power == 2 else "linear")
-        return game._replace(best=one_run._best(1))
+        return game._replace(best=one_run._solve_best_point(1))
 
     @classmethod
     def watch(cls, learner: Learner, setting: Setting) -> AssumedRange:
         missing = "a loss or gradient that is NaN or infinite"
         if isinstance(learner, Forecaster):
             low, high = setting.loss_range or (-math.inf, math.inf)
-            words = f"a gradient's coordinate left the range that was assumed, [{low:g}, {high:g}]"
-            return AssumedRange(low, high, words, missing)
+            message = (
+                f"a gradient's coordinate left the range that was assumed, [{low:g}, {high:g}]"
+            )
+            return AssumedRange(low, high, message, missing)
         norm = setting.gradient_norm
-        words = f"a gradient was longer than was assumed, {norm:g}: give a larger gradient_norm"
-        return AssumedRange(-norm, norm, words, missing)
+        message = f"a gradient was longer than was assumed, {norm:g}: give a larger gradient_norm"
+        return AssumedRange(-norm, norm, message, missing)
 
     @property
     def solves(self) -> bool:
-        """Whether the best fixed point at the horizon is sought."""
+        """Whether the best fixed point at the horizon can be computed."""
         return self.shape != "curved" or self.best is not None
 
     def from_round(self, first: int) -> Self:
         if self.best is None:
             return self
-        best = jax.tree.map(lambda leaf: leaf[..., 0, 0], self)._best(first)
+        best = jax.tree.map(lambda leaf: leaf[..., 0, 0], self)._solve_best_point(first)
         return self._replace(best=best[:, None, None])
 
-    def _degree(self) -> float:
+    def _loss_degree(self) -> float:
         row = jax.eval_shape(lambda: self.draw(self.start_data(), jnp.ones((), int))[1])
         return degree(self.regime.checked_loss, np.zeros(self.experts), row)
 
-    def _best(self, first: int) -> Any:
+    def _solve_best_point(self, first: int) -> np.ndarray | None:
+        """Return the `Best` for the given rows from round `first` as an array, or None."""
         with blame(self.regime, "rows"):
             rows = jax.tree.map(lambda x: x[first - 1 : self.rounds], self.regime.rows())
         return None if rows is None else np.array(best_point(self.regime, rows), float)
 
-    def start(self) -> tuple[Any, Carry]:
+    def start(self) -> tuple[Memory, Carry]:
         argument = self.experts if isinstance(self.learner, Forecaster) else self._domain()
         return self.start_data(), Carry(self.first_state(argument), self.initial_score())
 
-    def draw(self, memory: Any, t: jax.Array) -> tuple[Any, Any]:
+    def draw(self, memory: Memory, t: jax.Array) -> tuple[Memory, PyTree]:
         stream = seed_stream(self.seed, DATA).branch(t)
         return self.regime._draw(memory, stream, t, self.extent)
 
@@ -141,7 +149,7 @@ class ConvexGame(ScoredGame):
             metrics=tuple(metric._init(self.experts) for metric in self.metrics),
         )
 
-    def act(self, carry: Carry, data: Any, t: jax.Array) -> tuple[Carry, Feedback]:
+    def act(self, carry: Carry, data: PyTree, t: jax.Array) -> tuple[Carry, Feedback]:
         view = self.view(t, domain=self._domain())
         point = self.rounded_learner._play(self.current(carry.state), view)
         if point.shape != (self.experts,):
@@ -154,42 +162,53 @@ class ConvexGame(ScoredGame):
                 point, cast_floats(data, self.dtype)
             )
         feedback = Feedback(None, None, paid, view=view, point=point, gradient=gradient)
-        score = self._against_targets(self._scored(carry.score, feedback, data), point, data, t)
-        score = score._replace(metrics=self._metered(score.metrics, feedback))
+        score = self._add_target(self._add_point(carry.score, feedback, data), point, data, t)
+        score = score._replace(metrics=self._update_metric_states(score.metrics, feedback))
         if isinstance(self.learner, Forecaster):
             feedback = feedback._replace(losses=gradient, weights=point, paid=point @ gradient)
-        kept = self.learner._kept_for_feedback(self.current(carry.state))
-        return carry._replace(score=score), feedback._replace(state=kept)
+        played_state = self.learner._state_for_feedback(self.current(carry.state))
+        return carry._replace(score=score), feedback._replace(state=played_state)
 
-    def measure(self, carry: Carry, data: Any, t: jax.Array) -> dict[str, jax.Array]:
+    def measure(self, carry: Carry, data: PyTree, t: jax.Array) -> dict[str, jax.Array]:
         (_, score), feedback = self._replace(checked=True).act(carry, data, t)
         lowest = score.gradients @ self.regime.domain.least_linear(score.gradients)
-        found = {"loss": score.loss, "linearized_regret": score.tangents - lowest}
-        found |= {"_loss_span": self._span(score), **self._regret(score, found, t)}
+        variables = {"loss": score.loss, "linearized_regret": score.tangents - lowest}
+        variables |= {
+            "_loss_span": self._gradient_span(score),
+            **self._regret_variables(score, variables, t),
+        }
         optional = {"point": feedback.point.astype(float)}
         if self._target(data) is not None:
-            found["dynamic_regret"] = score.loss - score.targets_loss
-            found["path_length"] = score.path_length
+            variables["dynamic_regret"] = score.loss - score.targets_loss
+            variables["path_length"] = score.path_length
             if (risks := self._risks(optional["point"], data)) is not None:
-                found |= {"excess_risk": risks[0] - risks[1], "pseudo_regret": score.pseudo_regret}
+                variables |= {
+                    "excess_risk": risks[0] - risks[1],
+                    "pseudo_regret": score.pseudo_regret,
+                }
                 optional["risk"] = risks[0]
-        return found | self.recorded(optional, score.metrics) | self.observations(carry.state)
+        return variables | self.recorded(optional, score.metrics) | self.observations(carry.state)
 
     def _domain(self) -> Any:
         return cast_floats(self.regime.domain, self.dtype)
 
-    def _metered(self, states: tuple[State, ...], feedback: Feedback) -> tuple[State, ...]:
-        """No metric is shown `losses`, so one that is about experts fails and does not mislead."""
-        wide = cast_floats(feedback._replace(view=View()), float)._replace(view=feedback.view)
+    def _update_metric_states(
+        self, states: tuple[State, ...], feedback: Feedback
+    ) -> tuple[State, ...]:
+        """Update each metric. `losses` is None, so a metric about experts fails with an error."""
+        in_float64 = cast_floats(feedback._replace(view=View()), float)._replace(view=feedback.view)
         try:
-            return tuple(own._update(x, wide) for own, x in zip(self.metrics, states, strict=True))
+            return tuple(
+                metric._update(state, in_float64)
+                for metric, state in zip(self.metrics, states, strict=True)
+            )
         except InputError as error:
             raise InputError(
                 f"{error}. A convex game has no experts: its metrics read feedback.point, "
                 ".gradient and .paid"
             ) from error.__cause__
 
-    def _scored(self, score: Score, feedback: Feedback, row: Any) -> Score:
+    def _add_point(self, score: Score, feedback: Feedback, row: PyTree) -> Score:
         point, gradient, paid = feedback.point, feedback.gradient, feedback.paid
         sizes = [gradient @ gradient]
         if isinstance(self.learner, Forecaster):
@@ -198,17 +217,17 @@ class ConvexGame(ScoredGame):
         legal = jnp.array(True)
         if self.checked:
             legal = feedback.view.domain.contains(point) & (score.loss != ILLEGAL_MOVE)
-        # Only the first fault is marked, as a bad point spoils the loss and a bad loss the point.
-        seen = (jnp.where(legal, jnp.where(finite, size, jnp.nan), 0) for size in sizes)
+        # Mark only the first fault: a bad point leads to a bad loss, and a bad loss to a bad point.
+        marked_sizes = (jnp.where(legal, jnp.where(finite, size, jnp.nan), 0) for size in sizes)
         return score._replace(
             loss=jnp.where(legal, score.loss + paid, ILLEGAL_MOVE),
             tangents=score.tangents + point @ gradient,
             gradients=score.gradients + gradient,
-            extremes=tuple(map(jnp.maximum, score.extremes, seen)),
+            extremes=tuple(map(jnp.maximum, score.extremes, marked_sizes)),
             quadratic=score.quadratic and score.quadratic.plus(self.regime, row),
         )
 
-    def _against_targets(self, score: Score, point: jax.Array, row: Any, t: jax.Array) -> Score:
+    def _add_target(self, score: Score, point: jax.Array, row: PyTree, t: jax.Array) -> Score:
         if (target := self._target(row)) is None:
             return score
         if (risks := self._risks(point.astype(float), row)) is not None:
@@ -220,35 +239,37 @@ class ConvexGame(ScoredGame):
             path_length=score.path_length + step,
         )
 
-    def _target(self, row: Any) -> jax.Array | None:
+    def _target(self, row: PyTree) -> jax.Array | None:
         with blame(self.regime, "target"):
             target = self.regime.target(row)
             return None if target is None else jnp.asarray(target, float).reshape(self.experts)
 
-    def _risks(self, point: jax.Array, row: Any) -> list[jax.Array] | None:
-        """Of the point and of the target."""
+    def _risks(self, point: jax.Array, row: PyTree) -> list[jax.Array] | None:
+        """Return the risks of the point and of the target, or None if they are not known."""
         if not self.regime._describes_loss("risk"):
             return None
         with blame(self.regime, "risk"):
             risks = [self.regime.risk(x, row) for x in (point, self._target(row))]
             return None if risks[0] is None else [jnp.asarray(x, float).reshape(()) for x in risks]
 
-    def _regret(self, score: Score, found: dict[str, jax.Array], t: jax.Array) -> dict[str, Any]:
-        best, tried = Best(jnp.nan, jnp.nan, False), jnp.array(self.shape != "curved")
+    def _regret_variables(
+        self, score: Score, variables: dict[str, jax.Array], t: jax.Array
+    ) -> dict[str, jax.Array]:
+        best, attempted = Best(jnp.nan, jnp.nan, False), jnp.array(self.shape != "curved")
         if self.shape == "linear":
-            best = Best(score.loss - found["linearized_regret"], 0.0, True)
+            best = Best(score.loss - variables["linearized_regret"], 0.0, True)
         elif score.quadratic is not None:
             best = score.quadratic.least(self.regime.domain)
         elif self.best is not None:
-            best, tried = Best(self.best[0], self.best[1], self.best[2] > 0), t == self.rounds
+            best, attempted = Best(self.best[0], self.best[1], self.best[2] > 0), t == self.rounds
         return {
-            "regret": jnp.where(tried & best.solved, score.loss - best.loss, jnp.nan),
-            "regret_gap": jnp.where(tried, best.gap, jnp.nan),
-            "_unsolved": (tried & jnp.logical_not(best.solved)).astype(float),
+            "regret": jnp.where(attempted & best.solved, score.loss - best.loss, jnp.nan),
+            "regret_gap": jnp.where(attempted, best.gap, jnp.nan),
+            "_unsolved": (attempted & jnp.logical_not(best.solved)).astype(float),
         }
 
-    def _span(self, score: Score) -> jax.Array:
-        """What `watch` gives the range of, less what rounding may have added."""
+    def _gradient_span(self, score: Score) -> jax.Array:
+        """Return the gradients' range so far, narrowed by what rounding may have added."""
         ends = jnp.stack(score.extremes * 2)[:2]
         ends = ends if isinstance(self.learner, Forecaster) else jnp.sqrt(ends)
         ends -= _ROUNDINGS * jnp.finfo(self.dtype).eps * abs(ends).max()

@@ -1,4 +1,4 @@
-"""The learner plays one arm, pays its loss, and is shown nothing else.
+"""The bandit game, in which the learner plays one arm and sees only that arm's loss.
 
 The regime draws every arm's loss, from a stream that the learner's draws do not touch. So all
 learners meet the same data, and regret is against the best expert on that data.
@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from regretlab._games.scored import Score, ScoredGame, watched
+from regretlab._games.scored import Score, ScoredGame, mark_illegal
 from regretlab._maths.arms import at_arm, draw_arm, is_arm
-from regretlab._maths.value import State
+from regretlab._maths.value import MaybeArray, Memory, State
 from regretlab._protocol.bandit import Choice
 from regretlab._protocol.forecaster import on_simplex
 from regretlab._protocol.learner import Feedback, View
-from regretlab._protocol.overrides import writes
+from regretlab._protocol.overrides import defines
 from regretlab._protocol.regime import Round
 from regretlab._protocol.stream import LEARNER, Stream, key_of, seed_stream
 from regretlab._util.errors import InputError
@@ -35,7 +35,7 @@ class BanditGame(ScoredGame):
         "pulls": (("expert",), "times played"),
     }
 
-    def start(self) -> tuple[Any, Carry]:
+    def start(self) -> tuple[Memory, Carry]:
         memory = self.start_data()
         data = jax.eval_shape(lambda: self.draw(memory, jnp.ones((), int))[1][0])
         arms = len((data.arms or data).losses)
@@ -44,7 +44,7 @@ class BanditGame(ScoredGame):
         pulls = jnp.zeros(arms) if "pulls" in self.record else None
         return memory, Carry(state, self.initial_score(), pulls)
 
-    def draw(self, memory: Any, t: jax.Array) -> tuple[Any, Any]:
+    def draw(self, memory: Memory, t: jax.Array) -> tuple[Memory, Any]:
         memory, data = super().draw(memory, t)
         if data.awake is not None:
             raise InputError(
@@ -59,7 +59,7 @@ class BanditGame(ScoredGame):
     def measure(self, carry: Carry, data: Data, t: jax.Array) -> dict[str, jax.Array]:
         after, feedback, excess = self._replace(checked=True)._round(carry, *data, t)
         choice = Choice(feedback.arm, feedback.weights)
-        weights = self._on_experts(choice, data[0])
+        weights = self._expert_weights(choice, data[0])
         optional = {
             "arm": choice.arm,
             "weights": weights,
@@ -72,8 +72,8 @@ class BanditGame(ScoredGame):
 
     def _round(
         self, carry: Carry, data: Round, stream: Stream, t: jax.Array
-    ) -> tuple[Carry, Feedback, Any]:
-        """As `act`, with the excess risk if it is known."""
+    ) -> tuple[Carry, Feedback, MaybeArray]:
+        """Play and score round t. Return the carry, the feedback and any known excess risk."""
         losses = (data.arms or data).losses
         view = View(t, key=key_of(stream), context=self._context(data), rounds=self.rounds)
         choice = self._choice(self.current(carry.state), view, stream, len(losses))
@@ -84,22 +84,32 @@ class BanditGame(ScoredGame):
         legal = (choice.arm >= 0) & (choice.arm < len(losses))
         if self.checked and choice.weights is not None:  # a draw turns even NaN into some arm
             legal &= on_simplex(choice.weights)
-        score = watched(self.scored(carry.score, data, paid, excess), legal)
-        whole = feedback._replace(losses=data.losses, weights=self._on_experts(choice, data))
+        score = mark_illegal(self.add_round(carry.score, data, paid, excess), legal)
+        full_feedback = feedback._replace(
+            losses=data.losses, weights=self._expert_weights(choice, data)
+        )
         pulls = None if carry.pulls is None else carry.pulls + is_arm(choice.arm, len(losses))
-        return Carry(carry.state, self.metered(score, whole, data), pulls), feedback, excess
+        return (
+            Carry(carry.state, self.update_metrics(score, full_feedback, data), pulls),
+            feedback,
+            excess,
+        )
 
-    def _on_experts(self, choice: Choice, data: Round) -> jax.Array | None:
-        """A learner that states no probabilities has all its weight on the arm that it played."""
-        if data.arms is not None and not self._weights_policies(choice):
+    def _expert_weights(self, choice: Choice, data: Round) -> jax.Array | None:
+        """Return the learner's weights on the experts, or None if it weights arms, not policies.
+
+        A learner that states no probabilities has all its weight on the arm that it played.
+        """
+        if data.arms is not None and not self._is_over_policies(choice):
             return None
         given = choice.weights
         return (is_arm(choice.arm, self.experts) if given is None else given).astype(float)
 
     def _choice(self, state: State, view: View, stream: Stream, arms: int) -> Choice:
+        """Return the learner's checked choice, drawing the arm if it gave only probabilities."""
         choice = self.rounded_learner._play(state, view)
         arm, weights = choice
-        count, unit = (self.experts, "policy") if self._weights_policies(choice) else (arms, "arm")
+        count, unit = (self.experts, "policy") if self._is_over_policies(choice) else (arms, "arm")
         if weights is not None and weights.shape != (count,):
             raise InputError(
                 f"{self.name}.weights must return shape ({count},), "
@@ -116,23 +126,27 @@ class BanditGame(ScoredGame):
             )
         return Choice(arm, weights)
 
-    def _context(self, data: Round) -> Any:
+    def _context(self, data: Round) -> MaybeArray:
         if self.learner.feedback_kind == "bandit":
             return None
         if data.context is None:
             raise InputError(f"{type(self.regime).__name__}.draw gives {self.name} no context")
         return data.context
 
-    def _weights_policies(self, choice: Choice) -> bool:
+    def _is_over_policies(self, choice: Choice) -> bool:
+        """Return whether the choice's weights are over policies, and not over arms."""
         return self.learner.feedback_kind == "contextual" and choice.weights is not None
 
     def _excess(self, choice: Choice, data: Round) -> jax.Array | None:
-        """The risk of a learner that weights policies is that of their mixture."""
+        """Return the choice's excess risk, or None if it is not known.
+
+        The risk of a learner that weights policies is that of their mixture.
+        """
         if data.risks is None:
             return None
-        if self._weights_policies(choice):
+        if self._is_over_policies(choice):
             return self.regime._excess_risk(data, choice.weights, None)
-        if data.arms is None and writes(type(self.regime), "excess_risk"):
+        if data.arms is None and defines(type(self.regime), "excess_risk"):
             played = is_arm(choice.arm, self.experts).astype(self.dtype)
             return self.regime._excess_risk(data, played, None)
         if data.arms is None:

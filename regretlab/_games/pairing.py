@@ -1,4 +1,4 @@
-"""Which game a learner and a regime play."""
+"""Chooses the game that a learner and a regime play, by their kinds of feedback."""
 
 from regretlab._games.convex import ConvexGame
 from regretlab._games.episodes import EpisodeGame
@@ -28,6 +28,7 @@ _EXAMPLE_OF_FEEDBACK = {
 
 
 def game_for(learner: Learner, regime: Regime) -> type[ScoredGame]:
+    """Return the class of game for this pair, or raise `InputError` if they cannot play."""
     if learner.feedback_kind == "full" and "gradient" in regime.feedback_kinds:
         return ConvexGame  # the gradient's coordinates are its experts' losses
     if learner.feedback_kind not in [k for k in _GAME_OF_FEEDBACK if k in regime.feedback_kinds]:

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from regretlab._games.full_information import FullInformation
+from regretlab._games.full_information import Carry, FullInformation
 from regretlab._games.scored import ILLEGAL_MOVE, ScoredGame
 from regretlab._protocol.regime import Round
 
 
 class Side(NamedTuple):
-    carry: Any  # of its own full-information game
+    """One player's part of the carry."""
+
+    carry: Carry  # of the player's full-information game
     played: jax.Array  # [strategies], the sum of its weights so far
 
 
@@ -19,7 +21,11 @@ Sides = tuple[Side, Side]  # the row player's, then the column player's
 
 
 class ZeroSum(ScoredGame):
-    """`learner` has a `row` and a `column`; `regime` has a `matrix` and its `loss_range`."""
+    """Self-play, run as one full-information game for each player.
+
+    `learner` has the forecasters `row` and `column`, and `regime` has a `matrix` and its
+    `loss_range`.
+    """
 
     regime: Any
 
@@ -35,25 +41,26 @@ class ZeroSum(ScoredGame):
         "column_average": (("column",), "column player's average weight"),
     }
 
-    def start(self) -> tuple[Any, Sides]:
+    def start(self) -> tuple[None, Sides]:
         row, column = (Side(game.start()[1], jnp.zeros(game.experts)) for game in self._games())
         return None, (row, column)
 
-    def draw(self, memory: Any, t: jax.Array) -> tuple[Any, Any]:
+    def draw(self, memory: None, t: jax.Array) -> tuple[None, Any]:
         return None, None
 
     def play(self, carry: Sides, data: None, t: jax.Array) -> Sides:
         weights = self._weights(carry, t)
         turns = zip(self._games(), carry, weights, self._rounds(*weights), strict=True)
         row, column = (
-            Side(game.play(side.carry, fed, t), side.played + own) for game, side, own, fed in turns
+            Side(game.play(side.carry, losses, t), side.played + played)
+            for game, side, played, losses in turns
         )
         return row, column
 
     def measure(self, carry: Sides, data: None, t: jax.Array) -> dict[str, jax.Array]:
         x, y = self._weights(carry, t)
         turns = zip(self._games(), carry, self._rounds(x, y), strict=True)
-        row, column = (game.measure(side.carry, fed, t) for game, side, fed in turns)
+        row, column = (game.measure(side.carry, losses, t) for game, side, losses in turns)
         mean_x, mean_y = (carry[0].played + x) / t, (carry[1].played + y) / t
         lower, upper = (self.regime.matrix @ mean_y).min(), (mean_x @ self.regime.matrix).max()
         return {
@@ -75,9 +82,9 @@ class ZeroSum(ScoredGame):
         players: list[Any] = [self.learner.row, self.learner.column]
         return [
             FullInformation(**vars(self))._replace(
-                learner=own, name=type(own).__name__, experts=count
+                learner=player, name=type(player).__name__, experts=count
             )
-            for own, count in zip(players, self.regime.matrix.shape, strict=True)
+            for player, count in zip(players, self.regime.matrix.shape, strict=True)
         ]
 
     def _weights(self, carry: Sides, t: jax.Array) -> list[jax.Array]:
@@ -87,6 +94,6 @@ class ZeroSum(ScoredGame):
         ]
 
     def _rounds(self, x: jax.Array, y: jax.Array) -> tuple[Round, Round]:
-        """The column player loses what the row player does not, within the same range."""
+        """Return both players' losses. The column's are the row's, reflected within the range."""
         matrix = self.regime.matrix
         return Round(matrix @ y), Round(sum(self.regime.loss_range) - x @ matrix)

@@ -1,1 +1,1 @@
-"""What users derive their learners, regimes and metrics from."""
+"""The base classes from which learners, regimes and metrics derive, both built-in and users'."""

@@ -1,4 +1,4 @@
-"""The bandit protocol: a learner acts, and is shown only what its own action brought about."""
+"""The base class of bandits, which see only the result of their own action."""
 
 from typing import Any, ClassVar, NamedTuple
 
@@ -6,39 +6,64 @@ import jax
 import jax.numpy as jnp
 
 from regretlab._maths.arms import draw_arm
-from regretlab._maths.value import State
+from regretlab._maths.value import MaybeArray, State
 from regretlab._protocol.learner import Feedback, Learner, View, without_view
-from regretlab._protocol.overrides import depth, refuse, refuse_bypassed, writer, writes
+from regretlab._protocol.overrides import (
+    defines,
+    defining_class,
+    definition_depth,
+    refuse,
+    refuse_bypassed,
+)
 from regretlab._protocol.stream import Stream
 from regretlab._util.errors import blame, warn
 
-_PLAY = """\
+_PLAY_TEMPLATE = """\
     def play(self, state, view):
         return super().play(state, view)"""
-_LEARN = """\
+_LEARN_TEMPLATE = """\
     def learn(self, state, feedback):
         return super().learn(state, feedback._replace(paid=feedback.paid))"""
 
 
 class Choice(NamedTuple):
-    """What `play` gave. The game draws an arm that is None from the weights."""
+    """The result of a bandit's `play`. If the arm is None, the game draws it from the weights."""
 
-    arm: Any
-    weights: Any
+    arm: MaybeArray
+    weights: MaybeArray
 
 
 class Bandit(Learner):
-    """A rule for playing one arm a round, written for one round of one run.
+    """The base class of rules that play one arm a round and see only that arm's loss.
 
-    Declare parameters as annotated fields, and write three methods with JAX: `init`; `weights`,
-    `choose` or `play`; and `update` or `learn`. Games call only `play` and `learn`, whose defaults
-    call the others. `tuned` and `bound` are optional, and a bound is on the mean of `regret`.
+    Declare parameters as annotated fields, and write three methods with JAX, for one round of one
+    run: `init`; one of `weights`, `choose` and `play`; and either `update` or `learn`. Games call
+    only `play` and `learn`, whose defaults call the simpler methods. `tuned` and `bound` are
+    optional. By default a bound is taken to be on the mean of `regret`.
 
     Attributes:
-        feedback_kind: "bandit", or one with side information in `view.context`: "contextual", for
-            the policies' advice [policies, arms]; "linear", for features [arms, dimension]; or
-            "episodic", for costs [steps, states, actions]. `init` is then given zeros of that
-            shape in place of the number of arms.
+        feedback_kind: "bandit" by default. The other kinds have side information in `view.context`:
+            "contextual" has the policies' advice [policies, arms], "linear" has features [arms,
+            dimension], and "episodic" has costs [steps, states, actions]. `init` is then given
+            zeros of that shape in place of the number of arms.
+
+    Example:
+        This rule plays the arm that has lost least in total, so it tries the bad arm only once.
+
+        >>> import jax.numpy as jnp
+        >>> import regretlab as rl
+        >>> class LeastTotal(rl.Bandit):
+        ...     def init(self, arms):
+        ...         return jnp.zeros(arms)
+        ...
+        ...     def choose(self, totals, key):
+        ...         return totals.argmin()
+        ...
+        ...     def update(self, totals, arm, loss):
+        ...         return totals.at[arm].add(loss)
+        >>> result = rl.simulate(LeastTotal(), rl.IID([1.0, 0.0]), rounds=100, seeds=1)
+        >>> result.regret.sel(t=100).item()
+        1.0
     """
 
     feedback_kind: ClassVar[str] = "bandit"
@@ -47,12 +72,12 @@ class Bandit(Learner):
     def __init_subclass__(cls, kw_only: bool = False) -> None:
         super().__init_subclass__(kw_only)
         for simple in ("weights", "choose"):
-            refuse_bypassed(cls, simple, "play", _PLAY)
-        refuse_bypassed(cls, "update", "learn", _LEARN)
+            refuse_bypassed(cls, simple, "play", _PLAY_TEMPLATE)
+        refuse_bypassed(cls, "update", "learn", _LEARN_TEMPLATE)
         _check_weights_beside_choose(cls)
 
     def init(self, arms: Any) -> State:
-        """Return the state before round 1."""
+        """Return the state before round 1, any pytree of arrays, given the number of arms."""
         raise NotImplementedError("a bandit must define init(self, arms)")
 
     def weights(self, state: State) -> jax.Array:
@@ -60,28 +85,30 @@ class Bandit(Learner):
 
         In a class that writes only `play`, this calls it with an empty view.
         """
-        weights = self._play_by_hand(state, View()).weights if writes(type(self), "play") else None
+        weights = (
+            self._play_without_view(state, View()).weights if defines(type(self), "play") else None
+        )
         if weights is None:
             raise NotImplementedError("a bandit must define weights(self, state) or choose")
         return weights
 
     def choose(self, state: State, key: jax.Array) -> jax.Array:
-        """Return this round's arm, from 0. The key is its own, and independent of the data.
+        """Return this round's arm, counted from 0. `key` is a JAX key independent of the data.
 
         By default the arm is drawn from `weights`, or else comes from `play`.
         """
-        if writes(type(self), "weights") or not writes(type(self), "play"):
+        if defines(type(self), "weights") or not defines(type(self), "play"):
             return draw_arm(self.weights(state), jax.random.uniform(key))
-        arm, weights = self._play_by_hand(state, View(key=key))
+        arm, weights = self._play_without_view(state, View(key=key))
         return draw_arm(weights, jax.random.uniform(key)) if arm is None else arm
 
     def play(self, state: State, view: View) -> Any:
         """Return an arm, the probabilities to draw one from, or a pair of both.
 
         A contextual learner's probabilities are over the policies. An episodic learner gives its
-        policy [steps, states], alone or paired with the costs [states] that it hopes for.
+        policy [steps, states], alone or paired with its optimistic cost [states] from each state.
         """
-        if self._simple_form() == "choose":
+        if self._simple_play_method() == "choose":
             return self.choose(state, Stream.of(view.key).key())
         return self.weights(state)
 
@@ -90,7 +117,7 @@ class Bandit(Learner):
 
         In a class that writes only `learn`, this calls it with an empty view.
         """
-        if not writes(type(self), "learn"):
+        if not defines(type(self), "learn"):
             raise NotImplementedError(
                 "a bandit must define update(self, state, arm, loss) or learn"
             )
@@ -103,17 +130,21 @@ class Bandit(Learner):
         return self.update(state, feedback.arm, feedback.paid)
 
     @classmethod
-    def _simple_form(cls) -> str:
+    def _simple_play_method(cls) -> str:
         """Return the name of the more derived of `choose` and `weights`."""
-        return "choose" if depth(cls, "choose") < depth(cls, "weights") else "weights"
+        return (
+            "choose"
+            if definition_depth(cls, "choose") < definition_depth(cls, "weights")
+            else "weights"
+        )
 
     @classmethod
     def _play_method(cls) -> str:
         """Return the name of the method that gives the arm or its probabilities."""
-        return "play" if writes(cls, "play") else cls._simple_form()
+        return "play" if defines(cls, "play") else cls._simple_play_method()
 
     def _play(self, state: State, view: View) -> Choice:
-        """Call `play` for a game, and name the method at fault if it fails."""
+        """Call `play` for a game and return a `Choice`. An error names the method at fault."""
         method = self._play_method()
         with blame(self, method):
             played = self.play(state, view)
@@ -123,12 +154,12 @@ class Bandit(Learner):
         is_arm = played.dtype.kind in "iu" if method == "play" else method == "choose"
         return Choice(played, None) if is_arm else Choice(None, played)
 
-    def _play_by_hand(self, state: State, view: View) -> Choice:
+    def _play_without_view(self, state: State, view: View) -> Choice:
         with without_view(self, "play"):
             return self._play(state, view)
 
     def _update_reads_weights(self, arms: int) -> bool:
-        """Return whether the class learns by an `update` that calls `weights`, by tracing it."""
+        """Trace `update`, if the class learns through it, and return whether it calls `weights`."""
         if self._learn_method() != "update" or self.feedback_kind != "bandit":
             return False
         calls: list[State] = []
@@ -138,8 +169,8 @@ class Bandit(Learner):
                 calls.append(state)
                 return bandit.weights(state)
 
-            watched = bandit._replace(weights=weights)
-            return watched.update(bandit.init(arms), jnp.zeros((), int), jnp.zeros(()))
+            instrumented = bandit._replace(weights=weights)
+            return instrumented.update(bandit.init(arms), jnp.zeros((), int), jnp.zeros(()))
 
         with jax.enable_x64(True), blame(self, "update"):
             jax.eval_shape(update, self.first_cell())
@@ -147,10 +178,10 @@ class Bandit(Learner):
 
 
 def _check_weights_beside_choose(cls: type[Bandit]) -> None:
-    """Refuse both in one class, and warn that new `weights` replace an inherited `choose`."""
-    if (base := writer(cls, "choose")) is None:
+    """Refuse a class with both `weights` and `choose`, and warn if `weights` hides a `choose`."""
+    if (base := defining_class(cls, "choose")) is None:
         return
-    if writer(cls, "weights") is base:
+    if defining_class(cls, "weights") is base:
         remedy = "keep only one of the two, or rename a helper"
         refuse(cls, "weights", f"{base.__name__}.choose takes its place: {remedy}")
     if "weights" in vars(cls) and cls._play_method() == "weights":

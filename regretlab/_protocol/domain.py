@@ -1,4 +1,4 @@
-"""What a convex game asks of the set in which it is played."""
+"""The interface of the convex sets in which a convex game is played."""
 
 from typing import Any, ClassVar
 
@@ -20,24 +20,28 @@ class Domain(Parameters):
     is_simplex: ClassVar[bool] = False
 
     def project(self, x: jax.Array) -> jax.Array:
-        """The nearest point of the set."""
+        """Return the point of the set that is nearest to x [dimension]."""
         raise NotImplementedError
 
     def contains(self, x: jax.Array) -> jax.Array:
-        """Up to rounding. It is false for NaN."""
+        """Return whether x lies in the set, up to rounding. NaN does not."""
         raise NotImplementedError
 
     def least_linear(self, gradient: jax.Array) -> jax.Array:
-        """A point u of the set with the least gradient·u."""
+        """Return a point u of the set that minimises gradient·u."""
         raise NotImplementedError
 
     def least_quadratic(self, x: jax.Array, gradient: jax.Array, hessian: jax.Array) -> jax.Array:
-        """From x in the set, the point x + v in it with the least gradient·v + ½v·hessian·v."""
+        """Return the x + v in the set that minimises gradient·v + ½v·hessian·v.
+
+        x must lie in the set.
+        """
         raise NotImplementedError
 
     def _check(self) -> None:
+        """Raise `InputError` if the set is empty or is a single point."""
         raise NotImplementedError
 
     def _constraints(self) -> dict[str, Any]:
-        """As `scipy.optimize.minimize` takes them."""
+        """Return the keyword arguments that keep `scipy.optimize.minimize` within the set."""
         raise NotImplementedError

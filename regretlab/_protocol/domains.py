@@ -9,16 +9,27 @@ import numpy as np
 from optax import projections
 
 from regretlab._maths.quadratic import least_in_ball, least_in_box
-from regretlab._maths.value import Field, Numbers, Vector
+from regretlab._maths.value import Field, Numbers, Numeric, Vector
 from regretlab._protocol.domain import Domain
 from regretlab._protocol.parameters import field
 from regretlab._util.errors import InputError
 
-MOST_SIZE = 1e100  # lengths are squared
+MOST_SIZE = 1e100  # so that the square of a length is finite
 
 
 class Ball(Domain):
-    """The points no farther than `radius` from 0."""
+    """The Euclidean ball about 0, as the domain of a convex game.
+
+    Attributes:
+        dimension: how many coordinates a point has.
+        radius: the greatest distance from 0; 1 by default.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import regretlab as rl
+        >>> rl.Ball(2).project(jnp.array([0.0, 4.0])).tolist()
+        [0.0, 1.0]
+    """
 
     dimension: int = field(low=1)
     # Static, as it sets the size of the gradients.
@@ -36,7 +47,7 @@ class Ball(Domain):
         return projections.projection_l2_ball(x, self.radius)
 
     def contains(self, x: jax.Array) -> jax.Array:
-        return (x * x).sum() <= self.radius**2 * (1 + _slack(x))
+        return (x * x).sum() <= self.radius**2 * (1 + _rounding_tolerance(x))
 
     def least_linear(self, gradient: jax.Array) -> jax.Array:
         squared = (gradient * gradient).sum()
@@ -51,16 +62,17 @@ class Ball(Domain):
 
     def _constraints(self) -> dict[str, Any]:
         scale = self.radius**-2
-        room = {"fun": lambda x: 1 - scale * x @ x, "jac": lambda x: -2 * scale * x}
-        return {"constraints": {"type": "ineq", **room}}
+        inequality = {"fun": lambda x: 1 - scale * x @ x, "jac": lambda x: -2 * scale * x}
+        return {"constraints": {"type": "ineq", **inequality}}
 
 
 class Box(Domain):
-    """The points with low ≤ x ≤ high in each coordinate.
+    """The points with low ≤ x ≤ high in each coordinate, as the domain of a convex game.
 
     Attributes:
-        low: [dimension], or one number for all. Two numbers make an interval, of dimension 1.
-        high: likewise.
+        low: the lower limits [dimension], or one number for all coordinates.
+        high: the upper limits, likewise. If both are numbers, the box is an interval of dimension
+            1.
     """
 
     low: Vector = field(low=-MOST_SIZE, high=MOST_SIZE, vector=True)
@@ -85,18 +97,18 @@ class Box(Domain):
         return jnp.asarray((self.low + self.high) / 2)
 
     @property
-    def diameter(self) -> Any:
+    def diameter(self) -> Numeric:
         return ((self.high - self.low) ** 2).sum() ** 0.5
 
     @property
-    def radius(self) -> Any:
+    def radius(self) -> Numeric:
         return self.diameter / 2
 
     def project(self, x: jax.Array) -> jax.Array:
         return projections.projection_box(x, self.low, self.high)
 
     def contains(self, x: jax.Array) -> jax.Array:
-        slack = _slack(x) * jnp.maximum(jnp.abs(self.low), jnp.abs(self.high))
+        slack = _rounding_tolerance(x) * jnp.maximum(jnp.abs(self.low), jnp.abs(self.high))
         return ((x >= self.low - slack) & (x <= self.high + slack)).all()
 
     def least_linear(self, gradient: jax.Array) -> jax.Array:
@@ -121,7 +133,14 @@ class Box(Domain):
 
 
 class Simplex(Domain):
-    """The points whose coordinates are non-negative and sum to 1. Forecasters play here too."""
+    """The probability simplex, as the domain of a convex game.
+
+    Its points have non-negative coordinates that sum to 1. Forecasters such as `Hedge` can play on
+    it too, and take the gradient's coordinates for their experts' losses.
+
+    Attributes:
+        dimension: how many coordinates a point has.
+    """
 
     dimension: int = field(low=1)
 
@@ -140,17 +159,21 @@ class Simplex(Domain):
         return math.sqrt(1 - 1 / self.dimension)
 
     def project(self, x: jax.Array) -> jax.Array:
-        # The same point, but a long step no longer rounds the 1 away.
+        # Shifting and clipping keep the projection the same, and stop a huge coordinate from
+        # swamping the sum of 1 in rounding.
         return projections.projection_simplex(jnp.maximum(x - x.max(), -2))
 
     def contains(self, x: jax.Array) -> jax.Array:
-        return abs(jnp.where(x < -_slack(x), jnp.inf, x).sum() - 1) <= _slack(x)
+        return abs(
+            jnp.where(x < -_rounding_tolerance(x), jnp.inf, x).sum() - 1
+        ) <= _rounding_tolerance(x)
 
     def least_linear(self, gradient: jax.Array) -> jax.Array:
         return (jnp.arange(self.dimension) == gradient.argmin()).astype(gradient.dtype)
 
     def least_quadratic(self, x: jax.Array, gradient: jax.Array, hessian: jax.Array) -> jax.Array:
-        point = least_in_box(x, gradient, hessian, 0.0, 2.0, keep_sum=True)  # 2 is never met
+        # The coordinates sum to 1, so the upper limit of 2 is never reached.
+        point = least_in_box(x, gradient, hessian, 0.0, 2.0, keep_sum=True)
         return point / point.sum()
 
     def _check(self) -> None:
@@ -162,5 +185,5 @@ class Simplex(Domain):
         return {"bounds": [(0, None)] * self.dimension, "constraints": total}
 
 
-def _slack(x: jax.Array) -> float:
+def _rounding_tolerance(x: jax.Array) -> float:
     return math.sqrt(jnp.finfo(x.dtype).eps)

@@ -1,11 +1,11 @@
-"""Checks that a forecaster passes on all that the forecasters in its fields need."""
+"""Checks that a forecaster passes on all that its inner forecasters, those in its fields, need."""
 
 from typing import Any
 
 import jax
 
 from regretlab._protocol.learner import Learner
-from regretlab._protocol.overrides import depth, writer, writes
+from regretlab._protocol.overrides import defines, defining_class, definition_depth
 from regretlab._util.errors import InputError
 
 _ARGUMENTS = {"play": "state, view", "learn": "state, feedback"}
@@ -14,15 +14,16 @@ _ARGUMENTS = {"play": "state, view", "learn": "state, feedback"}
 def inner_forecasters(holder: Learner) -> list[Any]:
     """Return the forecasters in a learner's fields, each followed by those that it holds."""
     values = jax.tree.leaves(vars(holder), lambda value: isinstance(value, Learner))
-    held = [own for own in values if isinstance(own, Learner) and own.feedback_kind == "full"]
-    return [each for own in held for each in (own, *inner_forecasters(own))]
+    learners = (value for value in values if isinstance(value, Learner))
+    children = [learner for learner in learners if learner.feedback_kind == "full"]
+    return [each for child in children for each in (child, *inner_forecasters(child))]
 
 
 def check_predictions(holder: Any) -> None:
-    """Refuse a forecaster that would put the mean in place of the prediction of one it holds."""
+    """Refuse a forecaster that predicts the weighted mean although an inner one does not."""
     if not holder.predicts_mean:
         return
-    for outer in reversed([holder, *inner_forecasters(holder)]):  # the innermost is the one to mend
+    for outer in reversed([holder, *inner_forecasters(holder)]):  # report the innermost one
         for inner in inner_forecasters(outer):
             if outer.predicts_mean and not inner.predicts_mean:
                 name = type(outer).__name__
@@ -33,16 +34,20 @@ def check_predictions(holder: Any) -> None:
                 )
 
 
-def check_simple_holder(holder: Learner, simple: str, general: str, lost: str | None) -> None:
-    """Refuse a simple method that cannot run the general method of a forecaster that it holds.
+def check_simple_holder(holder: Learner, simple: str, general: str, unpassed: str | None) -> None:
+    """Refuse a forecaster whose simple method cannot drive an inner forecaster's general method.
 
-    `lost` names the part of this round, if any, that the simple method is not given.
+    Args:
+        holder: the outer forecaster.
+        simple: "weights" or "update".
+        general: "play" or "learn", to match.
+        unpassed: the part of this round, if any, that the simple method is not given.
     """
     for kind in map(type, inner_forecasters(holder)):
-        if (base := writer(kind, general)) is None:
+        if (base := defining_class(kind, general)) is None:
             continue
-        if lost:
-            problem = f"cannot pass the round's {lost} on to {kind.__name__}.{general}"
+        if unpassed:
+            problem = f"cannot pass the round's {unpassed} on to {kind.__name__}.{general}"
         elif _hides_general(kind, base, simple, general):
             problem = f"would pass over {base.__name__}.{general}"
         else:
@@ -56,5 +61,9 @@ def check_simple_holder(holder: Learner, simple: str, general: str, lost: str | 
 
 def _hides_general(kind: type, base: type, simple: str, general: str) -> bool:
     """Return whether the simple method is a parent's, which `base` replaced by its general one."""
-    vouched = general == "learn" and vars(base).get("learn_calls_update")
-    return writes(kind, simple) and depth(kind, general) < depth(kind, simple) and not vouched
+    calls_simple = general == "learn" and vars(base).get("learn_calls_update")
+    return (
+        defines(kind, simple)
+        and definition_depth(kind, general) < definition_depth(kind, simple)
+        and not calls_simple
+    )

@@ -1,4 +1,4 @@
-"""What all learners share: what they see of a round, and their hooks on the host."""
+"""The base class of all learners, and the records of what they see in a round."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import jax
 import numpy as np
 
-from regretlab._maths.value import Array, Numeric, State
+from regretlab._maths.value import Array, MaybeArray, Numeric, State
 from regretlab._protocol.losses import Loss
-from regretlab._protocol.overrides import depth
+from regretlab._protocol.overrides import definition_depth
 from regretlab._protocol.parameters import Parameters
 from regretlab._protocol.rates import Tuned
 from regretlab._protocol.setting import NoBound, Setting
@@ -18,68 +18,70 @@ from regretlab._util.errors import InputError, blame, unknown, warn
 
 
 class View(NamedTuple):
-    """What a learner sees before it plays. None marks what the regime does not have.
+    """What a learner sees before it plays a round. A field is None if the regime lacks it.
 
     Attributes:
-        t: the round, from 1.
-        awake: [experts], who takes part.
-        advice: [experts], what each predicts; finite even where asleep.
-        loss: the loss function of (prediction, outcome), where there is advice.
-        key: for this round's random numbers. It is independent of the data.
+        t: the round, counted from 1.
+        awake: booleans [experts], true for the experts that take part in this round.
+        advice: each expert's prediction [experts]. It is finite even for one that is asleep.
+        loss: the `Loss`, a function of (prediction, outcome), where there is advice.
+        key: a JAX key for this round's random numbers. It is independent of the data.
         context: a bandit's side information.
         rounds: the horizon.
-        domain: in a convex game, the set to play a point of.
+        domain: in a convex game, the set in which the point must lie.
     """
 
-    t: Any = None
-    awake: Any = None
-    advice: Any = None
+    t: MaybeArray = None
+    awake: MaybeArray = None
+    advice: MaybeArray = None
     loss: Loss | None = None
-    key: Any = None
-    context: Any = None
-    rounds: Any = None
+    key: MaybeArray = None
+    context: MaybeArray = None
+    rounds: MaybeArray = None
     domain: Any = None
 
 
 class Feedback(NamedTuple):
-    """What a learner sees after it has played. None marks what it is not shown.
+    """What a learner sees after it has played a round. A field is None if the game hides it.
 
     Attributes:
-        losses: [experts]. One that is asleep is charged `paid`.
-        weights: [experts], as played.
-        paid: the learner's own loss.
-        prediction: the learner's own, where there is advice.
-        outcome: what was predicted; or the episode, for an episodic learner.
-        view: what it saw before it played.
-        arm: the one that a bandit played.
-        risks: [experts], the expected losses. Only a `Metric` is shown them.
-        point: [dimension], as played in a convex game.
-        gradient: [dimension], of the loss at that point.
-        state: the one that played the round, for a learner that sets `reads_played_state`.
+        losses: the experts' losses [experts]. An expert that is asleep is charged `paid`.
+        weights: the weights [experts] that were played.
+        paid: the learner's loss.
+        prediction: the learner's prediction, where there is advice.
+        outcome: the value that the advice tried to predict; or an episodic learner's episode.
+        view: the `View` that the learner saw before it played.
+        arm: the arm that a bandit played.
+        risks: the experts' expected losses [experts]. Only a `Metric` is shown them.
+        point: the point [dimension] that was played in a convex game.
+        gradient: the gradient [dimension] of the loss at that point.
+        state: the state that played the round, for a learner that sets `reads_played_state`.
     """
 
-    losses: Any
-    weights: Any
-    paid: Any
-    prediction: Any = None
+    losses: MaybeArray
+    weights: MaybeArray
+    paid: MaybeArray
+    prediction: MaybeArray = None
     outcome: Any = None
     view: View = View()
-    arm: Any = None
-    risks: Any = None
-    point: Any = None
-    gradient: Any = None
-    state: Any = None
+    arm: MaybeArray = None
+    risks: MaybeArray = None
+    point: MaybeArray = None
+    gradient: MaybeArray = None
+    state: State = None
 
 
 class FastForm(NamedTuple):
-    """Another learner that gives the same results sooner.
+    """A faster learner that gives the same results as another, as `fast_forms` yields it.
 
     Attributes:
-        learner: its parameters are those of the learner that it stands for.
-        dtype: the arithmetic that it runs in: "float32", "float64", or "mixed". The last gives it
-            float32 parameters, and keeps its state and the losses in float64.
-        safe: for each cell of the sweep, whether it meets the accuracy contract there.
-        checked: False spares a pass in each round: weights are then checked at checkpoints only.
+        learner: the faster learner, with the same parameter values as the one that it replaces.
+        dtype: its arithmetic: "float32", "float64" or "mixed". "mixed" gives it float32 parameters,
+            and keeps its state and the losses in float64.
+        safe: for each cell of the sweep, whether it meets the accuracy contract there. True by
+            default.
+        checked: whether its weights are checked in every round, as by default. False saves a pass
+            over them, and they are then checked only at checkpoints.
     """
 
     learner: "Learner"
@@ -89,20 +91,22 @@ class FastForm(NamedTuple):
 
 
 class Learner(Parameters):
-    """What `simulate` needs of anything that it sweeps, whatever the feedback.
+    """The base class of forecasters, bandits and convex learners.
 
-    The hooks run on the host. There each numeric field is a float64 array that broadcasts over the
-    cells of the sweep, with a last axis of length 1 that leaves room for t.
+    `tuned`, `bound`, `metric_bound`, `for_setting` and `fast_forms` run on the host. There each
+    numeric field is a float64 array that broadcasts over the cells of the sweep, with a last axis
+    of length 1 that leaves room for t.
 
-    A subclass that changes the rule has no bound and no fast form but those that it states.
+    A subclass that changes how its parent plays or learns does not inherit the parent's bounds or
+    fast forms.
     """
 
     feedback_kind: ClassVar[str] = "full"
-    bound_needs_range: ClassVar[bool] = True  # if so, `bound` is not asked on unbounded losses
+    bound_needs_range: ClassVar[bool] = True  # if so, `bound` is skipped for unbounded losses
     bound_holds: ClassVar[str] = "on every run"  # or "in expectation", "with high probability"
     bound_on: ClassVar[Literal["regret", "pseudo_regret"]] = "regret"
-    knows_delay: ClassVar[bool] = False  # if not, late feedback voids its bounds and fast forms
-    reads_played_state: ClassVar[bool] = False  # if so, each late round keeps the state that played
+    knows_delay: ClassVar[bool] = False  # if not, delay disables its bounds and fast forms
+    reads_played_state: ClassVar[bool] = False  # if so, late feedback carries the state that played
 
     _claims: ClassVar[tuple[str, ...]] = ("bound", "metric_bound", "fast_forms")
     _outside_rule: ClassVar[tuple[str, ...]] = (
@@ -111,52 +115,63 @@ class Learner(Parameters):
     )
 
     def tuned(self, setting: Setting) -> Mapping[str, Numeric]:
-        """Theory's value, by name, for each parameter that may be left out or `Tuned`."""
+        """Return {name: value} for each parameter that theory can tune for this `Setting`.
+
+        The values are used for parameters that were left out or given as `Tuned`.
+        """
         return {}
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
-        """The most regret after t rounds against `setting.switches` switches.
+        """Return an upper bound on regret, against a comparator with `setting.switches` switches.
 
-        It is NaN where unknown. Raise `NoBound` to say why.
+        Args:
+            setting: the `Setting` of the run.
+            t: a NumPy array of the rounds after which the bound is wanted.
+
+        Returns:
+            The bound, which broadcasts over the cells and t. It is NaN where none is known.
+
+        Raises:
+            NoBound: no theorem applies. The message says why.
         """
         name = type(self).__name__
-        if changed := self._changed_rule():
+        if changed := self._parent_with_lost_bound():
             raise NoBound(f"{name} changes {changed}, and states no bound of its own")
         raise NoBound(f"{name} states no bound")
 
     def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
-        """The most that a recorded `Metric` can be after t rounds, where a theorem says."""
+        """Return an upper bound on a recorded `Metric` after t rounds, or raise `NoBound`."""
         raise NoBound(f"the learner states no bound on {type(metric).__name__}")
 
     def for_setting(self, setting: Setting) -> Self:
-        """The learner that will run, with numbers for all that was left out or `Tuned`.
+        """Return the learner that will run, with numbers for parameters left out or `Tuned`.
 
-        Extend it to refuse a setting, with `InputError`, or to take more from it.
+        Extend it to refuse a setting with `InputError`, or to read more from the setting.
         """
         return self.with_tuning(setting)
 
     def with_tuning(self, setting: Setting, **ready: object) -> Self:
-        """Return a copy with the values of `tuned`, in which each held learner is tuned too.
+        """Return a copy with the values from `tuned`, in which inner learners are tuned too.
 
-        Fields named in `ready` take those values as they are. So a `for_setting` can tune a held
-        learner for another setting, and still have the rest tuned for this one.
+        Fields named in `ready` take the values given there. So `for_setting` can tune an inner
+        learner for another setting, and still have the other fields tuned for this one.
         """
-        left = (n for n, spec in self._specs.items() if not spec.vector and n not in ready)
-        values = {name: getattr(self, name) for name in left}
+        names = (n for n, spec in self._specs.items() if not spec.vector and n not in ready)
+        values = {name: getattr(self, name) for name in names}
         changes: dict[str, object]
         changes = {n: v.for_setting(setting) for n, v in values.items() if isinstance(v, Learner)}
-        wanted = {n: v for n, v in values.items() if v is None or isinstance(v, Tuned)}
-        tuned = self._tuned_values(setting) if wanted else {}
-        for name, value in wanted.items():
+        untuned = {n: v for n, v in values.items() if v is None or isinstance(v, Tuned)}
+        tuned = self._tuned_values(setting) if untuned else {}
+        for name, value in untuned.items():
             if name in tuned:
-                changes[name] = self._as_run(name, tuned[name], value)
+                changes[name] = self._final_value(name, tuned[name], value)
             elif value is not None:
                 owner = type(self).__name__
                 raise InputError(f"{owner}.{name} is Tuned, but {owner}.tuned gives it no value")
         return self._replace(**changes, **ready)
 
     def fast_forms(self, setting: Setting) -> Iterable[FastForm]:
-        """Yield the fast forms, fastest first. Other cells run this learner in float64."""
+        """Yield each `FastForm`, fastest first. A cell with no safe one runs this in float64."""
         return ()
 
     def observe(self, state: State) -> Mapping[str, Numeric]:
@@ -170,15 +185,16 @@ class Learner(Parameters):
     def played_state(self, state: State, feedback: Feedback) -> State:
         """Return the state that played the round, which under late feedback is older than `state`.
 
-        It needs `reads_played_state`. Inside another learner, the state is found by its structure
-        and shapes within that learner's own. Where none or several fit, `state` is returned.
+        The class must set `reads_played_state`. Inside another learner, this learner's part of the
+        outer state is recognised by its structure and shapes. If no part or several parts match,
+        `state` is returned.
         """
 
-        def fits(part: Any) -> bool:
+        def has_same_shapes(part: Any) -> bool:
             return _shapes(part) == _shapes(state)
 
-        found = list(filter(fits, jax.tree.leaves(feedback.state, fits)))
-        return found[0] if len(found) == 1 else state
+        matches = list(filter(has_same_shapes, jax.tree.leaves(feedback.state, has_same_shapes)))
+        return matches[0] if len(matches) == 1 else state
 
     def learn(self, state: State, feedback: Feedback) -> State:
         """Return the state after a round."""
@@ -187,20 +203,25 @@ class Learner(Parameters):
     @classmethod
     def _learn_method(cls) -> str:
         """Return the name of the method that gives the next state."""
-        return "update" if depth(cls, "update") < depth(cls, "learn") else "learn"
+        return (
+            "update"
+            if definition_depth(cls, "update") < definition_depth(cls, "learn")
+            else "learn"
+        )
 
     def _learn(self, state: State, feedback: Feedback) -> State:
         """Call `learn` for a game, and name the method at fault if it fails."""
         with blame(self, self._learn_method()):
             return self.learn(state, feedback)
 
-    def _kept_for_feedback(self, state: State) -> State:
-        """Return `state` if this learner, or one that it holds, will read it; and else None."""
-        held = jax.tree.leaves(vars(self), lambda value: isinstance(value, Learner))
-        wanted = any(isinstance(own, Learner) and own._kept_for_feedback(True) for own in held)
-        return state if self.reads_played_state or wanted else None
+    def _state_for_feedback(self, state: State) -> State:
+        """Return `state` if this learner or an inner one reads the played state, or else None."""
+        values = jax.tree.leaves(vars(self), lambda value: isinstance(value, Learner))
+        inner = (value for value in values if isinstance(value, Learner))
+        inner_reads = any(learner._state_for_feedback(True) for learner in inner)
+        return state if self.reads_played_state or inner_reads else None
 
-    def _changed_rule(self) -> str | None:
+    def _parent_with_lost_bound(self) -> str | None:
         """Return the name of the nearest parent that states a bound, which this class has lost."""
         parents = (base for base in type(self).__mro__[1:] if base not in Learner.__mro__)
         return next((b.__name__ for b in parents if isfunction(vars(b).get("bound"))), None)
@@ -211,8 +232,8 @@ class Learner(Parameters):
         with blame(self, "fast_forms"), np.errstate(all="ignore"):
             forms = list(self.fast_forms(setting))
         for form in forms:
-            sound = isinstance(form, FastForm) and isinstance(form.learner, Learner)
-            if not sound or form.dtype not in ("float32", "mixed", "float64"):
+            well_formed = isinstance(form, FastForm) and isinstance(form.learner, Learner)
+            if not well_formed or form.dtype not in ("float32", "mixed", "float64"):
                 raise InputError(
                     f"{type(self).__name__}.fast_forms must yield rl.FastForm(learner, dtype), "
                     f'with "float32", "mixed" or "float64", not {form!r:.80}'
@@ -220,17 +241,22 @@ class Learner(Parameters):
         return forms
 
     def _covers_delay(self, setting: Setting, hook: str) -> bool:
-        """A hook that a subclass rewrites is not vouched for by its parent's `knows_delay`."""
-        return not setting.staleness or (self._is_latest("knows_delay", hook) and self.knows_delay)
+        """Return whether the method named `hook` is valid for the setting's delay, if any.
+
+        A parent's `knows_delay` does not extend to a method that a subclass has overridden.
+        """
+        return not setting.staleness or (
+            self._defined_no_earlier("knows_delay", hook) and self.knows_delay
+        )
 
     def _metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
-        """A subclass that states another `bound` does not inherit `metric_bound`."""
-        owner = type(self) if self._is_latest("metric_bound", "bound") else Learner
+        """Call `metric_bound`, unless a subclass has since overridden `bound`."""
+        owner = type(self) if self._defined_no_earlier("metric_bound", "bound") else Learner
         return owner.metric_bound(self, metric, setting, t)
 
     @classmethod
-    def _is_latest(cls, name: str, *others: str) -> bool:
-        """Whether no subclass has defined one of the others since `name` was defined."""
+    def _defined_no_earlier(cls, name: str, *others: str) -> bool:
+        """Return whether no subclass has overridden one of `others` since `name` was defined."""
         return next(n for base in cls.__mro__ for n in (name, *others) if n in vars(base)) == name
 
     def _tuned_values(self, setting: Setting) -> Mapping[str, Numeric]:
@@ -243,8 +269,11 @@ class Learner(Parameters):
             raise InputError(f"{hook} gives an {unknown('parameter', name, self._specs)}")
         return tuned
 
-    def _as_run(self, name: str, tuned: Numeric, given: Tuned | None) -> Numeric:
-        """A tuned value, times any multiple, within its field's range and of its type."""
+    def _final_value(self, name: str, tuned: Numeric, given: Tuned | None) -> Numeric:
+        """Return a tuned value times any `Tuned` multiple, clipped to its field's range.
+
+        An integer field or a static field takes the tuned value as it is.
+        """
         spec, label = self._specs[name], f"{type(self).__name__}.{name}"
         if spec.integer:
             if np.size(tuned) != 1 or not (whole := float(np.ravel(tuned)[0])).is_integer():
@@ -252,24 +281,24 @@ class Learner(Parameters):
             return int(whole)
         if spec.static:
             return tuned
-        asked = np.asarray(tuned) * (1.0 if given is None else given.multiple)
-        outside = np.extract((asked < spec.low) | (asked > spec.high), asked)
+        scaled = np.asarray(tuned) * (1.0 if given is None else given.multiple)
+        outside = np.extract((scaled < spec.low) | (scaled > spec.high), scaled)
         if outside.size:
             warn(
                 f"{label} is tuned to {outside[0]:.3g}, outside [{spec.low:g}, {spec.high:g}], "
                 f"and runs at the nearer end: see {name}_used"
             )
-        return np.clip(asked, spec.low, spec.high)
+        return np.clip(scaled, spec.low, spec.high)
 
 
-def _shapes(state: State) -> Any:
+def _shapes(state: State) -> tuple[object, list[tuple[int, ...]]]:
     leaves, structure = jax.tree.flatten(state)
     return structure, list(map(np.shape, leaves))
 
 
 @contextmanager
 def without_view(learner: Learner, method: str) -> Iterator[None]:
-    """Run a method whose view is empty, and say so if it fails as it would on reading None."""
+    """Wrap a call with an empty `View`, and add a hint to errors that reading None would cause."""
     try:
         with blame(learner, method):
             yield

@@ -12,12 +12,23 @@ from regretlab._util.errors import InputError, blame, unknown
 
 
 class Loss(Parameters):
-    """A loss function of (action, outcome), and what is known of its shape.
+    """The base class of loss functions of (action, outcome).
 
+    Write `__call__` with JAX. The other methods state what is known about the loss, for tuning and
+    bounds. Declare any parameter with `field(static=True)`, since it sets the range of the losses.
     A subclass that changes the function does not inherit its parent's slope or curvature.
+
+    Attributes:
+        name: the name by which a regime's `loss` takes a built-in loss, or "pinball" or "function".
+        convex: whether the loss is convex in the action; True by default.
+
+    Example:
+        >>> import regretlab as rl
+        >>> float(rl.Loss.of("square")(0.5, 2.0))
+        2.25
     """
 
-    name: ClassVar[str] = ""  # as a regime's `loss` takes it; "pinball"; or "function"
+    name: ClassVar[str] = ""
     convex: ClassVar[bool] = True
     _claims: ClassVar[tuple[str, ...]] = ("name", "slope", "exp_concavity", "gradient_width")
 
@@ -31,7 +42,10 @@ class Loss(Parameters):
 
     @staticmethod
     def of(loss: object) -> "Loss":
-        """From a name, a `Loss`, or a JAX function of one action and one outcome."""
+        """Return the `Loss` for a name, a `Loss`, or a JAX function of one action and outcome.
+
+        The names are "square", "absolute", "log" and "percentage".
+        """
         if isinstance(loss, Loss):
             return loss
         if isinstance(loss, str):
@@ -43,19 +57,22 @@ class Loss(Parameters):
         raise InputError(f"loss must be a name, a Pinball or a function, not {loss!r}")
 
     def __call__(self, action: Numeric, outcome: Numeric) -> jax.Array:
-        """Elementwise in the action."""
+        """Return the loss of each action, elementwise."""
         raise NotImplementedError
 
     def slope(self, action: Numeric, outcome: Numeric) -> jax.Array:
-        """The derivative in a scalar action."""
+        """Return the derivative of the loss with respect to a scalar action."""
         return jax.grad(self)(action, outcome)
 
     def exp_concavity(self, distance: float) -> float:
-        """The largest β with exp(−β·loss) concave, when |action − outcome| ≤ `distance`."""
+        """Return the largest β at which exp(−β·loss) is concave, or 0 if there is none.
+
+        It need hold only where |action − outcome| ≤ `distance`.
+        """
         return 0.0
 
     def gradient_width(self, span: float) -> float | None:
-        """The most that slope·advice can differ between experts, if that is known.
+        """Return the most that slope·advice can differ between experts, or None if unknown.
 
         Advice and outcomes lie in one interval of length `span`.
         """
@@ -99,7 +116,7 @@ class Percentage(Loss):
 
 
 class Log(Loss):
-    """The action is the probability that the outcome is 1."""
+    """The log loss, for which the action is the probability that the outcome is 1."""
 
     name = "log"
 
@@ -113,7 +130,12 @@ class Log(Loss):
 
 
 class Pinball(Loss):
-    """The loss (1[y < a] − τ)(a − y), whose best action is the outcome's τ-quantile."""
+    """The pinball loss (1[y < a] − τ)(a − y), for predicting a quantile of y with an action a.
+
+    Attributes:
+        tau: the level τ, in [0, 1]. The action with least expected loss is the outcome's
+            τ-quantile.
+    """
 
     name = "pinball"
 
@@ -131,7 +153,7 @@ class Pinball(Loss):
 
 
 class FunctionLoss(Loss):
-    """A user's function of one action and one outcome. Nothing says that it is convex."""
+    """A user's function of one action and one outcome, which is not assumed to be convex."""
 
     function: Callable[[Any, Any], Any]
     name = "function"

@@ -1,4 +1,4 @@
-"""The protocol for a running statistic of play."""
+"""The base class of metrics, which are running statistics of play."""
 
 from typing import ClassVar, Literal, Self
 
@@ -13,14 +13,33 @@ from regretlab._util.errors import InputError, blame
 
 
 class Metric(Parameters):
-    """A running statistic, written for one round of one run. Pass it in `record`.
+    """The base class of running statistics that `simulate` records when given them in `record`.
 
-    Declare parameters as annotated fields, and write `init`, `update` and `value` with JAX. The
-    result gains a variable named after the class, in snake case. A metric sees each whole round at
-    once and in float64, even where the learner is a bandit or its feedback is late.
+    Declare parameters as annotated fields, and write `init`, `update` and `value` with JAX, for one
+    round of one run. The result gains a variable named after the class, in snake case. A metric
+    sees all of each round, without delay and in float64, even if the learner is a bandit or its
+    feedback is late.
 
     Attributes:
-        better: "lower" or "higher", for tables and plots to rank by. None ranks nothing.
+        better: "lower" or "higher", for tables and plots to rank by. With the default, None, they
+            do not rank by this metric.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> import regretlab as rl
+        >>> class WorstRound(rl.Metric):
+        ...     def init(self, experts):
+        ...         return jnp.zeros(())
+        ...
+        ...     def update(self, worst, feedback):
+        ...         return jnp.maximum(worst, feedback.paid)
+        ...
+        ...     def value(self, worst):
+        ...         return worst
+        >>> rule, regime = rl.FollowTheLeader(), rl.IID([0.0, 1.0])
+        >>> result = rl.simulate(rule, regime, rounds=100, seeds=1, record=[WorstRound()])
+        >>> result.worst_round.sel(t=100).item()
+        0.5
     """
 
     better: ClassVar[Literal["lower", "higher"] | None] = None
@@ -36,27 +55,27 @@ class Metric(Parameters):
             )
 
     def init(self, experts: int) -> State:
-        """The state before round 1."""
+        """Return the state before round 1, any pytree of arrays, given the number of experts."""
         raise NotImplementedError("a metric must define init(self, experts)")
 
     def update(self, state: State, feedback: Feedback) -> State:
-        """The state after this round. A sleeper is charged the learner's own loss."""
+        """Return the state after a round. A sleeping expert is charged the learner's loss."""
         raise NotImplementedError("a metric must define update(self, state, feedback)")
 
     def value(self, state: State) -> jax.Array:
-        """One number, or one for each expert, after a checkpoint's round."""
+        """Return the statistic after a checkpoint's round: one number, or shape [experts]."""
         raise NotImplementedError("a metric must define value(self, state)")
 
-    # On the host, where numeric fields are arrays over the cells of the sweep.
+    # The methods below run on the host, where numeric fields are arrays over a sweep's cells.
 
     def for_setting(self, setting: Setting) -> Self:
-        """The metric that will run. Override it to refuse a setting, or to take more from it."""
+        """Return the metric that will run. Override this to refuse or to read a `Setting`."""
         return self
 
     def comparator_switches(self, setting: Setting) -> int | None:
-        """k, if it never exceeds the regret against sequences with at most k switches.
+        """Return a k such that the metric never exceeds the regret against k switches, or None.
 
-        It then has every learner's bound for that budget.
+        Every learner's bound for a budget of k switches then applies to this metric too.
         """
         return None
 
@@ -64,6 +83,7 @@ class Metric(Parameters):
 
     @classmethod
     def _variable(cls) -> str:
+        """Return the name of the metric's variable in a result."""
         return snake_case(cls.__name__).lstrip("_")
 
     def _for_setting(self, setting: Setting) -> Self:

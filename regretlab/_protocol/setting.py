@@ -11,48 +11,52 @@ from regretlab._util.errors import InputError
 
 
 class NoBound(Exception):
-    """Raised by a `bound` hook to say why no theorem applies."""
+    """The exception that a learner's `bound` raises to say why no theorem applies."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Setting:
-    """What a regime says of a run, and a learner's hooks are told. Arrays broadcast over the cells.
+    """The facts about a run that are known before it starts.
+
+    A regime's `setting_for` returns one, and a learner reads it in `tuned`, `bound` and
+    `for_setting`. Arrays in it broadcast over the cells of the sweep. Only `rounds` and `experts`
+    are required. The defaults describe losses in [0, 1], of which nothing else is known.
 
     Attributes:
         rounds: the horizon n.
         experts: the number of experts q; for a growing pool, the number at the horizon.
-        switches: the comparator's budget k.
-        loss_range: the interval that the losses lie in, or their usual one if not `bounded`.
-            None if they have no known scale, or if it differs between cells: see `usual_range`.
+        switches: the budget k, which is how often the comparator may switch experts.
+        loss_range: the interval that the losses lie in, or their usual one if not `bounded`. It is
+            None if they have no known scale, or if that differs between cells: see `usual_range`.
         bounded: whether every loss is sure to be in `loss_range`.
         binary: whether every loss is 0 or 1.
-        noisy: whether chance moves every expert's loss in every round, so that rounding errors
-            cannot line up.
+        noisy: whether every expert's loss is random in every round, so that rounding errors cannot
+            add up systematically.
         adaptive: whether a round's losses may depend on the weights played in it.
         sleepers: whether a round may have experts that are not awake.
-        advice: whether experts give advice, so that the learner pays action loss.
+        advice: whether experts give advice, so that the learner pays the loss of its prediction.
         outcome_range: an interval that every outcome lies in, if one is known.
         gradient_width: with advice s, the most that ℓ′(a)·s_i can differ between experts in one
-            round, or its usual value if not `bounded`. None if it has no known scale.
-        convex: whether action loss is at most dot loss.
+            round, or its usual value if not `bounded`. It is None if it has no known scale.
+        convex: whether the loss of the mixed advice is at most the weighted mean of the losses.
         exp_concavity: the largest β at which exp(−β·loss) is concave in the action; 0 if none.
         cohort: for a growing pool, how many experts are born together.
-        period: for a growing pool, the rounds between births.
-        arms: how many there are, if the experts are policies and not the arms themselves.
-        gaps: [..., arms], each arm's mean loss less the least, if losses are IID.
-        dimension: of the features, if mean losses are linear in them.
-        norm: the length of the vector of coefficients.
+        period: for a growing pool, the number of rounds between births.
+        arms: the number of arms, if the experts are policies and not the arms themselves.
+        gaps: each arm's mean loss less the least, as [..., arms], if the losses are IID.
+        dimension: the number of features, if mean losses are linear in them.
+        norm: the length of the vector of coefficients, in that case.
         noise: σ, the standard deviation of a loss about its mean, where the noise is Gaussian.
         mean_range: under Gaussian noise, the least and the greatest that a mean loss can be.
         fixed_means: under Gaussian noise, whether each expert's mean is the same in every round.
         gaussian: whether the losses are sure to be as `noise` and `mean_range` say.
-        names: of the experts.
-        switch_times: the first round of each later segment, where all runs share them.
-        leaders: the expert with the least risk in each of those segments, if that is known.
+        names: the experts' names.
+        switch_times: the first round of each segment after the first, where all runs share them.
+        leaders: the expert with the least risk in each segment, if that is known.
         delay: how many rounds late the feedback comes.
         update_every: for how many rounds the learner plays from the same state.
-        domain: of a convex game. `experts` is then its dimension, and `loss_range` holds the
-            gradients' coordinates.
+        domain: the set in which a convex game is played. `experts` is then its dimension, and
+            `loss_range` contains the gradients' coordinates.
         gradient_norm: G, a length that no gradient exceeds; ∞ if none is known.
         strong_convexity: μ, where each loss less μ‖x‖²/2 is convex.
         curvature: γ, where each loss lies above its tangent by γ(gradient·step)²/2.
@@ -94,7 +98,7 @@ class Setting:
 
     @staticmethod
     def checked_range(loss_range: Any) -> tuple[float, float] | None:
-        """A user's `loss_range` as two floats, or None."""
+        """Return a user's `loss_range` as two finite floats with low < high, or pass on None."""
         if loss_range is None:
             return None
         try:
@@ -109,12 +113,12 @@ class Setting:
 
     @property
     def staleness(self) -> float:
-        """The most that the mean number of past rounds unknown to a play can be."""
+        """An upper bound on the mean number of past rounds whose feedback a play lacks."""
         return self.delay + (self.update_every - 1) / 2
 
     @property
     def peak(self) -> float:
-        """The largest size of a loss."""
+        """The largest absolute value that a loss can have, or infinity if it is not bounded."""
         if self.loss_range is None or not self.bounded:
             return math.inf
         return max(map(abs, self.loss_range))

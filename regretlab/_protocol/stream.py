@@ -29,23 +29,34 @@ DATA, LEARNER = 0, 1  # the branches of a seed's stream
 _DRAW_STEP = np.uint64(0x9E3779B97F4A7C15)
 _BRANCH_STEP = np.uint64(0xD1B54A32D192ED03)
 _BITS_OF_ONE = np.uint64(0x3FF0000000000000)
-_LENT: ContextVar[tuple[jax.Array, "Stream"] | None] = ContextVar("lent", default=None)
-_traced_once = partial(jax.jit, inline=True)  # and not at each of its many uses
+_PAIRED_KEY: ContextVar[tuple[jax.Array, "Stream"] | None] = ContextVar("paired_key", default=None)
+_traced_once = partial(jax.jit, inline=True)  # so that a function is not traced again at each use
 
 
 class Stream(NamedTuple):
-    """Quick random numbers for a round, which stay the same in every release of JAX.
+    """A source of random numbers that is faster than `jax.random`, and the same in every release.
 
-    Like a key, a stream gives the same numbers each time: `branch` it for fresh ones.
+    Make one from a round's key with `Stream.of`. Like a key, a stream gives the same numbers each
+    time that it is used, so `branch` it for fresh ones. It needs JAX's 64-bit mode, which
+    `simulate` turns on.
+
+    Example:
+        >>> import jax
+        >>> import regretlab as rl
+        >>> with jax.enable_x64(True):
+        ...     stream = rl.Stream.of(jax.random.key(0))
+        ...     first, again, fresh = stream.uniform(), stream.uniform(), stream.branch(1).uniform()
+        >>> float(first) == float(again), float(first) == float(fresh)
+        (True, False)
     """
 
     state: jax.Array  # a uint64 scalar
 
     @classmethod
     def of(cls, key: jax.Array) -> "Stream":
-        """The stream that a JAX key stands for."""
-        if (lent := _LENT.get()) and lent[0] is key:
-            return lent[1]
+        """Return the stream that corresponds to a JAX key."""
+        if (pair := _PAIRED_KEY.get()) and pair[0] is key:
+            return pair[1]
         if jax.dtypes.canonicalize_dtype(np.uint64) != np.uint64:
             raise InputError(
                 "rl.Stream needs 64-bit integers: outside simulate, call this within "
@@ -55,56 +66,65 @@ class Stream(NamedTuple):
         return cls(reduce(xor, (words[i] << 32 | words[i + 1] for i in range(0, len(words), 2))))
 
     def branch(self, index: int | Array) -> "Stream":
-        """An independent stream for each whole number, such as the round.
+        """Return an independent stream for each whole number, such as the round.
 
-        The parent is mixed and not the child, so a loop over rounds hashes once for each draw.
+        This hashes the parent's state and not the child's, so a loop over rounds hashes only once
+        for each draw.
         """
-        return Stream(_branched(self.state, jnp.asarray(index, jnp.uint64)))
+        return Stream(_branch_state(self.state, jnp.asarray(index, jnp.uint64)))
 
     def bits(self, shape: tuple[int, ...] = ()) -> jax.Array:
+        """Return random uint64 values of this shape."""
         positions = lax.iota(jnp.uint64, math.prod(shape)).reshape(shape)
         return _mix(self.state + (positions + 1) * _DRAW_STEP)
 
     def uniform(self, shape: tuple[int, ...] = ()) -> jax.Array:
-        """float64 multiples of 2^−52 in [0, 1)."""
+        """Return uniform float64 values of this shape, which are multiples of 2^−52 in [0, 1)."""
         return lax.bitcast_convert_type(self.bits(shape) >> 12 | _BITS_OF_ONE, jnp.float64) - 1
 
     def bernoulli(self, means: Numeric) -> jax.Array:
+        """Return booleans shaped like `means`, each true with that probability."""
         return self.uniform(jnp.shape(means)) < means
 
     def normal(self, shape: tuple[int, ...] = ()) -> jax.Array:
+        """Return standard normal float64 values of this shape."""
         return math.sqrt(2) * lax.erf_inv(2 * self.uniform(shape) - 1 + 2.0**-52)
 
     def key(self) -> jax.Array:
-        """A fresh key for `jax.random`."""
-        # Each word mixes two draws. That fixes `Stream.of` this key, which must never change.
-        return _wrapped(lax.bitwise_xor(*self.bits((2, 2))) >> 32)
+        """Return a fresh key for `jax.random`."""
+        # Each word combines two draws. Do not change this: it decides the numbers that users'
+        # classes draw from the key, and from `Stream.of` it.
+        return _key_from_words(lax.bitwise_xor(*self.bits((2, 2))) >> 32)
 
 
 def seed_stream(seed: int | Array, purpose: int) -> Stream:
+    """Return a seed's stream for one purpose, which is `DATA` or `LEARNER`."""
     return Stream(jnp.zeros((), jnp.uint64)).branch(seed).branch(purpose)
 
 
 @_traced_once
 def key_of(stream: Stream) -> jax.Array:
-    """The key from which `Stream.of` gives this stream back."""
-    return _wrapped(jnp.stack([stream.state >> 32, stream.state]))
+    """Return the key from which `Stream.of` gives this stream back."""
+    return _key_from_words(jnp.stack([stream.state >> 32, stream.state]))
 
 
 @contextmanager
-def lent_key(stream: Stream) -> Iterator[jax.Array]:
-    """`key_of`, which `Stream.of` undoes at no cost. XLA draws far slower through a key's words."""
+def paired_key(stream: Stream) -> Iterator[jax.Array]:
+    """Yield a stream's key. Inside the block, `Stream.of` that key returns the stream itself.
+
+    This skips packing the state into a key and unpacking it, which makes XLA's draws far slower.
+    """
     key = key_of(stream)
-    with temporarily_set(_LENT, (key, stream)):
+    with temporarily_set(_PAIRED_KEY, (key, stream)):
         yield key
 
 
-def _wrapped(words: jax.Array) -> jax.Array:
+def _key_from_words(words: jax.Array) -> jax.Array:
     return jax.random.wrap_key_data(words.astype(jnp.uint32), impl="threefry2x32")
 
 
 @_traced_once
-def _branched(state: jax.Array, index: jax.Array) -> jax.Array:
+def _branch_state(state: jax.Array, index: jax.Array) -> jax.Array:
     return _mix(state) + (index + 1) * _BRANCH_STEP
 
 

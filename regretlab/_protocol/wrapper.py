@@ -1,4 +1,4 @@
-"""A forecaster that passes everything on to another."""
+"""The base class of forecasters that modify another forecaster."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,22 +9,37 @@ import numpy as np
 from regretlab._maths.value import Numeric, State
 from regretlab._protocol.forecaster import Forecaster
 from regretlab._protocol.learner import FastForm, Feedback, View
-from regretlab._protocol.overrides import refuse, writes
+from regretlab._protocol.overrides import defines, refuse
 from regretlab._protocol.setting import Setting
 from regretlab._util.errors import InputError
 
 
 def _forwarded(name: str) -> Any:
+    """Return a property that reads the inner forecaster's attribute of this name."""
     return property(lambda self: getattr(self.forecaster, name))
 
 
 class Wrapper(Forecaster):
-    """Forwards all that a subclass does not define.
+    """The base class of forecasters that change part of what another forecaster does.
 
-    A subclass that changes any part of a round has no bound and no fast form but those it states.
+    Every method that a subclass does not define is passed on to the inner forecaster. A subclass
+    that changes any part of a round does not inherit the inner forecaster's bounds or fast forms.
 
     Attributes:
-        forecaster: any full-information forecaster. Its parameters sweep as usual.
+        forecaster: any full-information forecaster. Its parameters are swept as usual.
+
+    Example:
+        >>> import regretlab as rl
+        >>> class Smoothed(rl.Wrapper):
+        ...     mix: float = 0.5
+        ...
+        ...     def play(self, state, view):
+        ...         weights = super().play(state, view)
+        ...         return (1 - self.mix) * weights + self.mix / len(weights)
+        >>> rule = Smoothed(rl.FollowTheLeader())
+        >>> state, _ = rule.step(rule.init(2), [0.0, 1.0])
+        >>> rule.weights(state).tolist()
+        [0.75, 0.25]
     """
 
     forecaster: Any
@@ -35,7 +50,7 @@ class Wrapper(Forecaster):
     bound_needs_range = _forwarded("bound_needs_range")
     bound_holds = _forwarded("bound_holds")
     bound_on = _forwarded("bound_on")
-    knows_delay = True  # as far as its forecaster does
+    knows_delay = True  # `_covers_delay` also asks the inner forecaster
 
     def __init_subclass__(cls, kw_only: bool = False) -> None:
         super().__init_subclass__(kw_only)
@@ -60,22 +75,22 @@ class Wrapper(Forecaster):
         return self.forecaster.init(experts)
 
     def weights(self, state: State) -> jax.Array:
-        if writes(type(self), "weights"):  # which has called this through super()
+        if defines(type(self), "weights"):  # the override has called this through super()
             return self.forecaster.weights(state)
         return super().weights(state)
 
     def play(self, state: State, view: View) -> jax.Array:
-        if writes(type(self), "weights"):
+        if defines(type(self), "weights"):
             return super().play(state, view)
         return self.forecaster._play(state, view)
 
     def update(self, state: State, losses: jax.Array) -> State:
-        if writes(type(self), "update"):  # which has called this through super()
+        if defines(type(self), "update"):  # the override has called this through super()
             return self.forecaster.update(state, losses)
         return super().update(state, losses)
 
     def learn(self, state: State, feedback: Feedback) -> State:
-        if writes(type(self), "update"):
+        if defines(type(self), "update"):
             return super().learn(state, feedback)
         return self.forecaster._learn(state, feedback)
 
@@ -83,18 +98,18 @@ class Wrapper(Forecaster):
         return self.forecaster._log_play(state, View())
 
     def awake_state(self, state: State, awake: jax.Array) -> State:
-        return state if writes(type(self), "init") else self.forecaster.awake_state(state, awake)
+        return state if defines(type(self), "init") else self.forecaster.awake_state(state, awake)
 
     def observe(self, state: State) -> Mapping[str, Numeric]:
-        """A wrapper that writes `init` has its own state, which its forecaster cannot read."""
-        return {} if writes(type(self), "init") else self.forecaster.observe(state)
+        """Return the inner forecaster's quantities, unless a subclass's `init` sets the state."""
+        return {} if defines(type(self), "init") else self.forecaster.observe(state)
 
     def mix_advice(self, state: State, view: View, weights: jax.Array) -> jax.Array:
         return self.forecaster.mix_advice(state, view, weights)
 
     @property
     def predicts_mean(self) -> bool:
-        return self.forecaster.predicts_mean and not writes(type(self), "mix_advice")
+        return self.forecaster.predicts_mean and not defines(type(self), "mix_advice")
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         return self.forecaster.bound(setting, t)
@@ -102,15 +117,15 @@ class Wrapper(Forecaster):
     def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
         return self.forecaster._metric_bound(metric, setting, t)
 
-    def _changed_rule(self) -> str | None:
-        parent = super()._changed_rule()
+    def _parent_with_lost_bound(self) -> str | None:
+        parent = super()._parent_with_lost_bound()
         return type(self.forecaster).__name__ if parent == Wrapper.__name__ else parent
 
     def _covers_delay(self, setting: Setting, hook: str) -> bool:
         return super()._covers_delay(setting, hook) and self.forecaster._covers_delay(setting, hook)
 
     def _fast_forms(self, setting: Setting) -> list[FastForm]:
-        has_own_hook = writes(type(self), "for_setting") or writes(type(self), "fast_forms")
+        has_own_hook = defines(type(self), "for_setting") or defines(type(self), "fast_forms")
         if has_own_hook or not self._same_rule_as(Wrapper):
             return super()._fast_forms(setting)
         return self.forecaster._fast_forms(setting)
@@ -122,4 +137,4 @@ class Wrapper(Forecaster):
 
     @classmethod
     def _changes_weights(cls) -> bool:
-        return writes(cls, "weights") or writes(cls, "play")
+        return defines(cls, "weights") or defines(cls, "play")

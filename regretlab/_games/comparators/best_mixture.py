@@ -1,4 +1,4 @@
-"""The best fixed mixture of experts' advice, with a proof of how near to the best it is."""
+"""Finds the best fixed mixture of experts' advice, with a bound on how far from best it is."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from regretlab._util.errors import InputError
 MOST_EXPERTS = 2_000
 _MOST_STEPS = 200
 _CELLS_AT_ONCE = 2**17
-_TOLERANCE = 1e-11  # of the gap, as a part of the loss
+_TOLERANCE = 1e-11  # on the duality gap, relative to the loss
 
 
 class BestMixture(NamedTuple):
@@ -28,19 +28,29 @@ class BestMixture(NamedTuple):
 
 
 def best_mixture(advice: ArrayLike, outcomes: ArrayLike, loss: Any = "square") -> BestMixture:
-    """The constant weights whose weighted mean of the advice loses least, and their total loss.
+    """Return the constant weights whose weighted mean of the advice has the least total loss.
 
-    The gap comes from a feasible point of the dual problem, so up to rounding it holds whether or
-    not the search converged. Each of a few dozen steps at most takes O(nq²) time.
+    The search takes at most a few dozen steps, each of O(nq²) time for n rounds and q experts.
 
     Args:
-        advice: [rounds, experts]. NaN means asleep, and stands for the mean of the others' advice.
-        outcomes: [rounds].
-        loss: "square", "absolute", "percentage", "log" or a `Pinball`.
+        advice: the experts' predictions [rounds, experts]. NaN marks an expert that is asleep,
+            whose advice is taken to be the mean of the others'.
+        outcomes: the values [rounds] that they tried to predict.
+        loss: "square" (the default), "absolute", "percentage", "log" or a `Pinball`.
+
+    Returns:
+        A named tuple of `weights` [experts], their total `loss`, and a `gap` such that no mixture
+        loses less than `loss - gap`. The gap comes from a feasible point of the dual problem, so up
+        to rounding it holds whether or not the search converged.
 
     Raises:
         InputError: a value is outside the loss's domain, nobody is awake in a round, every mixture
             has infinite loss, or there are more than 2,000 experts.
+
+    Example:
+        >>> import regretlab as rl
+        >>> rl.best_mixture([[0, 4], [4, 8]], outcomes=[1, 5]).weights.round(6).tolist()
+        [0.75, 0.25]
     """
     return best_mixtures(advice, outcomes, np.zeros(1, int), [Loss.of(loss)])[0]
 
@@ -48,39 +58,46 @@ def best_mixture(advice: ArrayLike, outcomes: ArrayLike, loss: Any = "square") -
 def best_mixtures(
     advice: ArrayLike, outcomes: ArrayLike, starts: np.ndarray, losses: Sequence[Any]
 ) -> list[BestMixture]:
-    """For tables that lie end to end, from `starts`. Their losses are of one class."""
+    """Return the best mixture for each of several tables, stacked and beginning at `starts`.
+
+    `losses` has one loss function for each table, all of the same class.
+    """
     advice, outcomes = _checked_table(advice, outcomes)
-    found: Iterable[Any]
+    solutions: Iterable[Any]
     if losses[0].name == "log":
-        found = map(_least_log, np.split(advice, starts[1:]), np.split(outcomes, starts[1:]))
+        solutions = map(_least_log, np.split(advice, starts[1:]), np.split(outcomes, starts[1:]))
     else:
         errors = advice - outcomes[:, None]  # as weights sum to 1, errors mix like advice
         if losses[0].name == "percentage":
-            _refuse(outcomes == 0, "percentage loss divides by the outcome, which is 0")
+            _refuse_rounds(outcomes == 0, "percentage loss divides by the outcome, which is 0")
             errors /= np.abs(outcomes)[:, None]
         if losses[0].name == "square":
-            found = map(_least_square, np.split(errors, starts[1:]))
+            solutions = map(_least_square, np.split(errors, starts[1:]))
         else:
-            found = _least_piecewise(errors, starts, np.array([*map(_slopes, losses)]))
-    return [BestMixture(w, float(total), float(min(max(gap, 0), total))) for w, total, gap in found]
+            solutions = _least_piecewise(errors, starts, np.array([*map(_slopes, losses)]))
+    return [
+        BestMixture(w, float(total), float(min(max(gap, 0), total))) for w, total, gap in solutions
+    ]
 
 
 def _least_piecewise(errors: np.ndarray, starts: np.ndarray, slopes: np.ndarray) -> list[Any]:
-    """Tables of much the same length are solved together, filled up with rows of no error."""
+    """Solve each table, batching those of similar length after padding them with zero errors."""
     lengths = np.diff(starts, append=len(errors))
-    left, found = np.argsort(-lengths), dict[int, Any]()
-    while len(left):
-        rows = np.arange(lengths[left[0]])
-        at, left = np.split(left, [max(1, _CELLS_AT_ONCE // (len(rows) * errors.shape[1]))])
-        tables = errors.take(starts[at, None] + rows, axis=0, mode="clip")
-        tables[rows >= lengths[at, None]] = 0
-        solved = least_piecewise(tables, slopes[at, :1], slopes[at, 1:])
-        found |= dict(zip(at.tolist(), zip(*solved, strict=True), strict=True))
-    return [found[at] for at in range(len(starts))]
+    pending, solutions = np.argsort(-lengths), dict[int, Any]()
+    while len(pending):
+        rows = np.arange(lengths[pending[0]])
+        tables_at, pending = np.split(
+            pending, [max(1, _CELLS_AT_ONCE // (len(rows) * errors.shape[1]))]
+        )
+        tables = errors.take(starts[tables_at, None] + rows, axis=0, mode="clip")
+        tables[rows >= lengths[tables_at, None]] = 0
+        solved = least_piecewise(tables, slopes[tables_at, :1], slopes[tables_at, 1:])
+        solutions |= dict(zip(tables_at.tolist(), zip(*solved, strict=True), strict=True))
+    return [solutions[tables_at] for tables_at in range(len(starts))]
 
 
 def with_sleepers_filled(table: np.ndarray) -> np.ndarray:
-    """Each NaN becomes the mean of the rest of its row."""
+    """Return the table with each NaN replaced by the mean of the rest of its row."""
     asleep = np.isnan(table)
     if not asleep.any():
         return table
@@ -88,7 +105,7 @@ def with_sleepers_filled(table: np.ndarray) -> np.ndarray:
 
 
 def _slopes(loss: Any) -> tuple[float, float]:
-    """Of the loss, below and above the outcome."""
+    """Return the slopes of a piecewise linear loss below and above the outcome."""
     if loss.name in ("absolute", "percentage"):
         return -1.0, 1.0
     if loss.name != "pinball":
@@ -102,10 +119,10 @@ def _slopes(loss: Any) -> tuple[float, float]:
 
 
 def _nearest_to_zero(errors: np.ndarray) -> np.ndarray:
-    """The w on the simplex with least ‖errors·w‖.
+    """Return the w on the simplex that minimises ‖errors·w‖.
 
-    It is the direction of the x ≥ 0 with least ‖errors·x‖² + (Σx − 1)². Columns are brought to one
-    length, so that a wild expert costs the others no digits.
+    It is the direction of the x ≥ 0 that minimises ‖errors·x‖² + (Σx − 1)². Columns are scaled to
+    one length, so that an expert with huge errors does not cost the others precision.
     """
     root = np.linalg.qr(errors / (np.abs(errors).max() or 1), mode="r")
     lengths = np.linalg.norm(root, axis=0)
@@ -113,8 +130,10 @@ def _nearest_to_zero(errors: np.ndarray) -> np.ndarray:
         return (lengths == 0) / np.count_nonzero(lengths == 0)
     scales = lengths.min() / lengths
     target = np.append(np.zeros(len(root)), 1)
-    found = scales * nnls(np.vstack([root / lengths, scales]), target, maxiter=50 * len(scales))[0]
-    return found / found.sum()
+    direction = (
+        scales * nnls(np.vstack([root / lengths, scales]), target, maxiter=50 * len(scales))[0]
+    )
+    return direction / direction.sum()
 
 
 def _least_square(errors: np.ndarray) -> tuple[np.ndarray, float, float]:
@@ -124,21 +143,24 @@ def _least_square(errors: np.ndarray) -> tuple[np.ndarray, float, float]:
 
 
 def _tangent_gap(gradient: np.ndarray, weights: np.ndarray) -> float:
-    """A convex function lies above its tangent plane, which is least at a corner of the simplex."""
+    """Return the most by which a convex loss at these weights can exceed its least value.
+
+    The loss lies above its tangent plane, which is lowest at a corner of the simplex.
+    """
     return weights @ (gradient - gradient.min())
 
 
 def _least_log(advice: np.ndarray, outcomes: np.ndarray) -> tuple[np.ndarray, float, float]:
-    """Newton's method, in which each step is a weighted problem of square loss."""
-    _refuse(np.abs(outcomes - 0.5) > 0.5, "the outcome is not a probability")
-    _refuse((np.abs(advice - 0.5) > 0.5).any(axis=1), "advice is not a probability")
+    """Minimise log loss by Newton's method, solving a weighted least squares at each step."""
+    _refuse_rounds(np.abs(outcomes - 0.5) > 0.5, "the outcome is not a probability")
+    _refuse_rounds((np.abs(advice - 0.5) > 0.5).any(axis=1), "advice is not a probability")
 
     def losses(weights: np.ndarray) -> np.ndarray:
         mixed = np.minimum(advice @ weights, 1)
         return -xlogy(outcomes, mixed) - xlog1py(1 - outcomes, -mixed)
 
     weights = np.full(advice.shape[1], 1 / advice.shape[1])
-    _refuse(np.isinf(losses(weights)), "every expert rules out the outcome")
+    _refuse_rounds(np.isinf(losses(weights)), "every expert rules out the outcome")
     for steps_left in reversed(range(_MOST_STEPS)):
         total, mixed = losses(weights).sum(), advice @ weights
         chances = np.where(outcomes > 0, mixed, 1), np.where(outcomes < 1, 1 - mixed, 1)
@@ -171,12 +193,12 @@ def _checked_table(advice: ArrayLike, outcomes: ArrayLike) -> tuple[np.ndarray, 
         )
     if table.shape[1] > MOST_EXPERTS:
         raise InputError(f"best_mixture takes {MOST_EXPERTS:,} experts, not {table.shape[1]:,}")
-    _refuse(~np.isfinite(targets), "the outcome is NaN or infinite")
-    _refuse(np.isinf(table).any(axis=1), "advice is infinite")
-    _refuse(np.isnan(table).all(axis=1), "no expert is awake")
+    _refuse_rounds(~np.isfinite(targets), "the outcome is NaN or infinite")
+    _refuse_rounds(np.isinf(table).any(axis=1), "advice is infinite")
+    _refuse_rounds(np.isnan(table).all(axis=1), "no expert is awake")
     return with_sleepers_filled(table), targets
 
 
-def _refuse(wrong: np.ndarray, problem: str) -> None:
+def _refuse_rounds(wrong: np.ndarray, problem: str) -> None:
     if wrong.any():
         raise InputError(f"best_mixture: {problem} in round {wrong.argmax() + 1}")

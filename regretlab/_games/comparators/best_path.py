@@ -1,4 +1,4 @@
-"""The sequence of experts behind the switching oracle's loss.
+"""Recovers the best sequence of experts, of which the oracle gives only the loss.
 
 One pass keeps the oracle's table at the start of each block of about √n rounds, along with the
 round in which each entry last switched. Tracing back replays only the blocks that hold a switch.
@@ -21,7 +21,7 @@ from regretlab._util.jax_settings import host_device, usual_settings
 
 MOST_BYTES = 2e9
 _ENTRY_BYTES = 12
-_FEW_ENTRIES = 10**7  # keeping so many costs less than compiling a loop that does not
+_FEW_ENTRIES = 10**7  # below this, keeping every table costs less than compiling a second loop
 
 
 class BestPath(NamedTuple):
@@ -42,18 +42,29 @@ class _Table(NamedTuple):
 
 
 def best_path(losses: ArrayLike, switches: int) -> BestPath:
-    """The sequence of experts with at most `switches` switches that loses least, and its loss.
+    """Return the sequence of experts that loses least with at most `switches` switches.
 
-    Among equally good sequences it is one with the fewest switches. Time is O(nqk), and memory
-    beyond the table and the path is O(√n·qk).
+    Among equally good sequences it is one with the fewest switches. For n rounds, q experts and k
+    switches, time is O(nqk), and memory beyond the table and the path is O(√n·qk).
 
     Args:
-        losses: [rounds, experts]. +∞ bars an expert from that round.
+        losses: the table of losses [rounds, experts]. +∞ bars an expert from that round.
         switches: the budget k.
 
+    Returns:
+        A named tuple of `path`, the expert [rounds] followed in each round, counted from 0, and
+        `loss`, its total. Its `switch_times` are the rounds, counted from 1, in which a new expert
+        takes over.
+
     Raises:
-        InputError: a loss is NaN or −∞, every sequence within the budget is barred, or the
-            search would need more than 2 GB.
+        InputError: a loss is NaN or −∞, every sequence within the budget is barred, or the search
+            would need more than 2 GB.
+
+    Example:
+        >>> import regretlab as rl
+        >>> best = rl.best_path([[0, 1], [0, 1], [1, 0]], switches=1)
+        >>> best.path.tolist(), best.loss
+        ([0, 0, 1], 0.0)
     """
     table = _checked_losses(losses)
     rounds, experts = table.shape
@@ -61,18 +72,20 @@ def best_path(losses: ArrayLike, switches: int) -> BestPath:
     shape = (_usable_switches(table, switches, length) + 1, experts)
     _check_bytes(_ENTRY_BYTES * math.prod(shape) * (length + rounds / length))
     is_small = rounds * math.prod(shape) < _FEW_ENTRIES
-    # A loop of tiny steps is far quicker on a CPU than on an accelerator.
+    # A loop of tiny steps is far faster on a CPU than on an accelerator.
     with usual_settings(host_device()), jax.enable_x64(True):
         starts = [_Table(np.zeros(shape), np.zeros(shape, np.int32))]
         for first in range(0, rounds, length):
             starts.append(
-                _advance(starts[-1], _block(table, first, length), first, keep=is_small)[0]
+                _advance(starts[-1], _padded_block(table, first, length), first, keep=is_small)[0]
             )
 
         @lru_cache(maxsize=1)
         def history(block: int) -> _Table:
             first = block * length
-            replayed = _advance(starts[block], _block(table, first, length), first, keep=True)
+            replayed = _advance(
+                starts[block], _padded_block(table, first, length), first, keep=True
+            )
             return _Table(*map(np.asarray, replayed[1]))
 
         def table_after(row: int) -> _Table:
@@ -82,7 +95,7 @@ def best_path(losses: ArrayLike, switches: int) -> BestPath:
 
 
 def best_paths(losses: np.ndarray, starts: np.ndarray, switches: int) -> np.ndarray:
-    """The experts [rows] of the best paths through tables that lie end to end, from `starts`."""
+    """Return the best path's experts [rows] for several stacked tables that begin at `starts`."""
     ends = np.append(starts[1:], len(losses))
     levels = min(switches + 1, int((ends - starts).max()))
     _check_bytes(_ENTRY_BYTES * levels * len(losses))
@@ -92,8 +105,8 @@ def best_paths(losses: np.ndarray, starts: np.ndarray, switches: int) -> np.ndar
     begun, level = np.full(len(losses), -1), best[ends - 1]
     while len(ends):
         begins = entered[ends - 1, level]
-        begun[begins], going = experts[ends - 1, level], begins > starts
-        starts, ends, level = starts[going], begins[going], level[going] - 1
+        begun[begins], unfinished = experts[ends - 1, level], begins > starts
+        starts, ends, level = starts[unfinished], begins[unfinished], level[unfinished] - 1
     return begun[begun >= 0][np.cumsum(begun >= 0) - 1]
 
 
@@ -123,16 +136,16 @@ def _trace_back(table_after: Callable[[int], _Table], rounds: int, switches: int
 
 @partial(jax.jit, static_argnames="keep")
 def _advance(table: _Table, block: jax.Array, first: int, keep: bool = False) -> tuple[_Table, Any]:
-    """The table after a block of rounds; and with `keep`, after each of them."""
+    """Return the table after a block of rounds and, with `keep`, the table after each round."""
 
     def play(table: _Table, data: tuple[jax.Array, jax.Array]) -> tuple[_Table, _Table | None]:
-        table = _extended(table, *data)
+        table = _extend_table(table, *data)
         return table, table if keep else None
 
     return jax.lax.scan(play, table, (block, (first + jnp.arange(len(block))).astype(jnp.int32)))
 
 
-def _extended(table: _Table, losses: jax.Array, row: jax.Array) -> _Table:
+def _extend_table(table: _Table, losses: jax.Array, row: jax.Array) -> _Table:
     best = table.loss.min(axis=1)
     after_switch = jnp.concatenate([jnp.full(1, jnp.inf), best[:-1]])[:, None]
     moves = after_switch < table.loss
@@ -144,12 +157,12 @@ def _extended(table: _Table, losses: jax.Array, row: jax.Array) -> _Table:
 
 @partial(jax.jit, static_argnames="levels")
 def _last_segments(losses: jax.Array, firsts: jax.Array, levels: int) -> Any:
-    """After each row: the best budget, and each budget's last expert and the row it came in at."""
+    """Return after each row the best budget, and each budget's last expert and its first row."""
 
     def play(table: _Table, data: tuple[jax.Array, ...]) -> tuple[_Table, Any]:
-        own, row, first = data
+        row_losses, row, first = data
         fresh = _Table(*map(partial(jnp.where, row == first), (0.0, first), table))
-        table = _extended(fresh, own, row)
+        table = _extend_table(fresh, row_losses, row)
         experts = table.loss.argmin(axis=1)
         entered = jnp.take_along_axis(table.entered, experts[:, None], axis=1)[:, 0]
         return table, (table.loss.min(axis=1).argmin(), experts.astype(jnp.int32), entered)
@@ -159,15 +172,15 @@ def _last_segments(losses: jax.Array, firsts: jax.Array, levels: int) -> Any:
     return jax.lax.scan(play, empty, (losses, rows, firsts))[1]
 
 
-def _block(table: np.ndarray, first: int, length: int) -> np.ndarray:
-    """In float64, and padded so that every block has one shape."""
+def _padded_block(table: np.ndarray, first: int, length: int) -> np.ndarray:
+    """Return a block of rows in float64, padded with zeros so that all blocks have one shape."""
     block, rows = np.zeros((length, table.shape[1])), table[first : first + length]
     block[: len(rows)] = rows
     return block
 
 
 def _usable_switches(table: np.ndarray, switches: Any, length: int) -> int:
-    """The budget, cut to what following each round's best expert would spend."""
+    """Return the budget, capped at the switches that following each round's best expert takes."""
     if isinstance(switches, bool) or not isinstance(switches, Real) or switches < 0 or switches % 1:
         raise InputError(f"switches must be one whole number, at least 0, not {switches!r:.80}")
     spent = 0

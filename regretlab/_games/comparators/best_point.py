@@ -1,8 +1,9 @@
-"""The least total loss of a fixed point, with a proof of how near to the least it is.
+"""Finds the least total loss of a fixed point, with a bound on how far from the least it is.
 
-A convex function lies above its tangent plane, and the domain knows where that is lowest. A
-quadratic is minimised within the run. Any other loss on given rows is minimised on the host: SLSQP
-settles a smooth one, and where a kink leaves the gradient no proof, the ellipsoid method goes on.
+A convex function lies above its tangent plane, and the domain knows where that plane is lowest,
+which gives the bound. A quadratic is minimised within the run. Any other loss on given rows is
+minimised on the host. SLSQP solves a smooth one. At a kink the gradient gives no useful bound, so
+the ellipsoid method takes over.
 """
 
 import math
@@ -15,27 +16,35 @@ import numpy as np
 import scipy  # which loads `optimize` on first use
 
 from regretlab._maths.host_cache import cached_on_host
+from regretlab._maths.value import PyTree
 
-ACCEPTED = 1e-6  # the gap, as a part of the losses' size
-_SOUGHT, _ROUNDING = 1e-9, 1e-12
-_PASSES, _MOST_CUTS, _MOST_WORK = 3, 200_000, 2e10  # the last in numbers read
+_ACCEPTED_GAP = 1e-6  # relative to the size of the losses
+_TARGET_GAP, _ROUNDING = 1e-9, 1e-12
+_PASSES, _MOST_CUTS, _MOST_WORK = 3, 200_000, 2e10  # work is counted in numbers read
 
 
 class Best(NamedTuple):
-    """No point loses less than `loss - gap`."""
+    """The best loss that a search reached. No point loses less than `loss - gap`."""
 
     loss: Any
     gap: Any
     solved: Any
 
 
-def judged(loss: Any, gap: Any, at_centre: Any, reach: Any, part: float = ACCEPTED) -> Best:
-    """`reach` is the most that the loss's tangent at the centre falls within the domain."""
-    return Best(loss, gap, gap <= part * (abs(loss) + abs(at_centre)) + _ROUNDING * reach)
+def judge_gap(
+    loss: Any, gap: Any, at_centre: Any, tangent_drop: Any, relative_gap: float = _ACCEPTED_GAP
+) -> Best:
+    """Return a `Best` that counts as solved if the gap is small beside the losses.
+
+    `tangent_drop` is the most that the loss's tangent at the centre falls within the domain.
+    """
+    return Best(
+        loss, gap, gap <= relative_gap * (abs(loss) + abs(at_centre)) + _ROUNDING * tangent_drop
+    )
 
 
 class Quadratic(NamedTuple):
-    """A sum of quadratic losses, by its derivatives at the domain's centre."""
+    """A sum of quadratic losses, stored as its value and derivatives at the domain's centre."""
 
     value: jax.Array
     gradient: jax.Array
@@ -45,16 +54,18 @@ class Quadratic(NamedTuple):
     def zero(cls, dimension: int) -> "Quadratic":
         return cls(jnp.zeros(()), jnp.zeros(dimension), jnp.zeros((dimension, dimension)))
 
-    def plus(self, regime: Any, row: Any) -> "Quadratic":
+    def plus(self, regime: Any, row: PyTree) -> "Quadratic":
+        """Return the sum with one more row's loss added."""
         centre = regime.domain.centre
         value, gradient = jax.value_and_grad(regime.checked_loss)(centre, row)
         hessian = jax.hessian(regime.checked_loss)(centre, row)
         return Quadratic(self.value + value, self.gradient + gradient, self.hessian + hessian)
 
     def least(self, domain: Any) -> Best:
-        reach = self.gradient @ (domain.centre - domain.least_linear(self.gradient))
+        """Return the least value of the sum over the domain."""
+        tangent_drop = self.gradient @ (domain.centre - domain.least_linear(self.gradient))
 
-        def improved(state: Any) -> Any:
+        def refine(state: PyTree) -> PyTree:
             x, slope, _, passes = state
             x = domain.least_quadratic(x, slope, self.hessian)
             slope = self.gradient + self.hessian @ (x - domain.centre)
@@ -62,73 +73,86 @@ class Quadratic(NamedTuple):
             gap = jnp.maximum(slope @ (x - domain.least_linear(slope)), 0)
             return x, slope, (loss, gap), passes + 1
 
-        def goes_on(state: Any) -> jax.Array:  # a further pass removes the last one's rounding
+        def is_unfinished(state: PyTree) -> jax.Array:  # each pass corrects rounding errors
             _, _, (loss, gap), passes = state
-            return ~judged(loss, gap, self.value, reach, _ROUNDING).solved & (passes < _PASSES)
+            return ~judge_gap(loss, gap, self.value, tangent_drop, _ROUNDING).solved & (
+                passes < _PASSES
+            )
 
-        first = domain.centre, self.gradient, (self.value, reach), 0
-        return judged(*jax.lax.while_loop(goes_on, improved, first)[2], self.value, reach)
+        first = domain.centre, self.gradient, (self.value, tangent_drop), 0
+        return judge_gap(
+            *jax.lax.while_loop(is_unfinished, refine, first)[2], self.value, tangent_drop
+        )
 
 
-def best_point(regime: Any, rows: Any) -> Best:
+def best_point(regime: Any, rows: PyTree) -> Best:
+    """Return the least total loss of a fixed point on these rows, computed on the host."""
     domain = regime.domain
 
-    def total(x: jax.Array, rows: Any) -> jax.Array:
+    def total(x: jax.Array, rows: PyTree) -> jax.Array:
         return jax.vmap(regime.checked_loss, (None, 0))(x, rows).sum()
 
-    def examined(x: jax.Array, rows: Any) -> jax.Array:
+    def evaluate(x: jax.Array, rows: PyTree) -> jax.Array:
         value, gradient = jax.value_and_grad(total)(x, rows)
-        fall = gradient @ (x - domain.least_linear(gradient))
-        return jnp.concatenate([jnp.stack([value, fall]), gradient, domain.project(x)])
+        drop = gradient @ (x - domain.least_linear(gradient))
+        return jnp.concatenate([jnp.stack([value, drop]), gradient, domain.project(x)])
 
     def solve(compiled: Any) -> Best:
         stored = jax.device_put(rows)
         search = _Search(lambda x: np.asarray(compiled(x, stored)), domain)
         with np.errstate(all="ignore"):
-            search.descend()
-            search.cut(sum(map(np.size, jax.tree.leaves(rows))))
-        return search.best(ACCEPTED)
+            search.run_slsqp()
+            search.run_ellipsoid(sum(map(np.size, jax.tree.leaves(rows))))
+        return search.best(_ACCEPTED_GAP)
 
-    return cached_on_host(examined, (np.zeros(domain.dimension), rows), solve)
+    return cached_on_host(evaluate, (np.zeros(domain.dimension), rows), solve)
 
 
 class _Search:
-    """Holds the least loss at any point of the domain so far, and the greatest bound below it."""
+    """A search that tracks the least loss so far in the domain, and the best lower bound on it."""
 
-    def __init__(self, examined: Callable[[np.ndarray], np.ndarray], domain: Any) -> None:
-        self.examined, self.domain, self.centre = examined, domain, np.asarray(domain.centre)
+    def __init__(self, evaluate: Callable[[np.ndarray], np.ndarray], domain: Any) -> None:
+        self.evaluate, self.domain, self.centre = evaluate, domain, np.asarray(domain.centre)
         self.upper, self.lower = math.inf, -math.inf
         self.at_centre = self.visit(self.centre)[0]
-        self.reach = self.upper - self.lower if math.isfinite(self.lower) else 0.0
+        self.tangent_drop = self.upper - self.lower if math.isfinite(self.lower) else 0.0
 
     def visit(self, x: np.ndarray) -> tuple[float, np.ndarray, np.ndarray | None]:
-        """The loss, its gradient, and the nearest point of the domain if x is outside."""
-        found = self.examined(x)
-        (value, fall), (gradient, nearest) = found[:2], found[2:].reshape(2, -1)
+        """Return the loss at x, its gradient, and x's projection if x is outside the domain.
+
+        A point inside the domain also tightens the bounds.
+        """
+        outputs = self.evaluate(x)
+        (value, drop), (gradient, nearest) = outputs[:2], outputs[2:].reshape(2, -1)
         if not abs(x - nearest).max() <= 1e-14 * (self.domain.radius + abs(x).max()):
             return value, gradient, nearest
         if math.isfinite(value):  # a convex function lies above its tangent plane
-            self.upper, self.lower = min(self.upper, value), np.fmax(self.lower, value - fall)
+            self.upper, self.lower = min(self.upper, value), np.fmax(self.lower, value - drop)
         return value, gradient, None
 
-    def best(self, part: float) -> Best:
+    def best(self, relative_gap: float) -> Best:
         gap = abs(self.upper - self.lower)  # the bounds cross only if the loss is not convex
-        return judged(self.upper, gap, self.at_centre, self.reach, part)
+        return judge_gap(self.upper, gap, self.at_centre, self.tangent_drop, relative_gap)
 
-    def descend(self) -> None:
+    def run_slsqp(self) -> None:
         def scaled(x: np.ndarray) -> tuple[float, np.ndarray]:
             value, gradient, _ = self.visit(x)
             return (value - self.at_centre) / scale, gradient / scale
 
-        if not self.best(_SOUGHT).solved and (scale := self.reach / self.domain.radius**2):
+        if not self.best(_TARGET_GAP).solved and (
+            scale := self.tangent_drop / self.domain.radius**2
+        ):
             limits = {"options": {"ftol": 1e-300, "maxiter": 200}, **self.domain._constraints()}
             x = scipy.optimize.minimize(scaled, self.centre, jac=True, method="SLSQP", **limits).x
             if (nearest := self.visit(x)[2]) is not None:
                 self.visit(nearest)
 
-    def cut(self, numbers: int) -> None:
-        """The ellipsoid x + axes·(unit ball) holds the best point, and each cut shrinks it."""
-        if self.best(ACCEPTED / 10).solved:
+    def run_ellipsoid(self, numbers: int) -> None:
+        """Run the ellipsoid method, where each evaluation reads this many `numbers`.
+
+        The ellipsoid x + axes·(unit ball) contains the best point, and each cut shrinks it.
+        """
+        if self.best(_ACCEPTED_GAP / 10).solved:
             return
         x, axes = self.centre, np.eye(len(self.centre))
         if self.domain.is_simplex:
@@ -142,7 +166,7 @@ class _Search:
             width = np.linalg.norm(across := normal @ axes)
             if nearest is None:
                 self.lower = np.fmax(self.lower, min(value - width, self.upper))
-            if self.best(_SOUGHT).solved or not 0 <= depth < width < math.inf:
+            if self.best(_TARGET_GAP).solved or not 0 <= depth < width < math.inf:
                 return
             across, depth = across / width, depth / width
             along, length = axes @ across, d * (1 - depth) / (d + 1)

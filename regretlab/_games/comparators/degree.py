@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import Literal
 
-# Linear in all their arguments of floats together. An index or a choice is never a polynomial.
+# These primitives are jointly linear in their float arguments. An index or a condition that depends
+# on x already has infinite degree, so the result has too.
 _LINEAR = frozenset(
     {"add", "add_any", "broadcast_in_dim", "concatenate", "convert_element_type", "copy", "cumsum"}
     | {"dynamic_slice", "dynamic_update_slice", "gather", "neg", "pad", "reduce_sum", "reshape"}
@@ -18,12 +19,12 @@ _LINEAR = frozenset(
 
 
 def degree(function: Callable[..., Any], x: Any, *others: Any) -> float:
-    """At least the degree in x, and ∞ where the trace does not show one."""
+    """Return an upper bound on a function's degree in x, or ∞ if its trace shows no polynomial."""
     jaxpr = jax.make_jaxpr(lambda *given: function(*given))(x, *others).jaxpr  # traced afresh
-    return max(_degrees(jaxpr, [1] + [0] * (len(jaxpr.invars) - 1)))
+    return max(_output_degrees(jaxpr, [1] + [0] * (len(jaxpr.invars) - 1)))
 
 
-def _degrees(jaxpr: Any, given: Sequence[float]) -> list[float]:
+def _output_degrees(jaxpr: Any, given: Sequence[float]) -> list[float]:
     known = dict(zip(jaxpr.invars, given, strict=True))
 
     def read(variables: Sequence[Any]) -> list[float]:
@@ -32,14 +33,14 @@ def _degrees(jaxpr: Any, given: Sequence[float]) -> list[float]:
     for eqn in jaxpr.eqns:
         degrees = read(eqn.invars)
         if eqn.primitive.name == "jit":
-            results = _degrees(eqn.params["jaxpr"].jaxpr, degrees)
+            results = _output_degrees(eqn.params["jaxpr"].jaxpr, degrees)
         else:
-            results = [_degree(eqn, degrees) if any(degrees) else 0] * len(eqn.outvars)
+            results = [_equation_degree(eqn, degrees) if any(degrees) else 0] * len(eqn.outvars)
         known.update(zip(eqn.outvars, results, strict=True))
     return read(jaxpr.outvars)
 
 
-def _degree(eqn: Any, degrees: Sequence[float]) -> float:
+def _equation_degree(eqn: Any, degrees: Sequence[float]) -> float:
     name, last = eqn.primitive.name, eqn.invars[-1]
     if not all(jnp.issubdtype(var.aval.dtype, jnp.floating) for var in eqn.outvars):
         return math.inf

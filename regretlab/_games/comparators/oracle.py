@@ -4,18 +4,17 @@ table[j, i] is the least loss so far of a sequence that ends at expert i and has
 times. A round costs O(qk) and answers every budget up to k.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 
-def empty_table(experts: int, budget: int, dtype: Any = float) -> jax.Array:
+def empty_table(experts: int, budget: int, dtype: DTypeLike = float) -> jax.Array:
     return jnp.zeros((budget + 1, experts), dtype)
 
 
-def extended(table: jax.Array, losses: jax.Array) -> jax.Array:
-    """The table one round later. An infinite loss bars an expert from that round.
+def extend_table(table: jax.Array, losses: jax.Array) -> jax.Array:
+    """Return the table one round later. An infinite loss bars an expert from that round.
 
     A table of integers counts losses of 0 or 1.
     """
@@ -28,5 +27,5 @@ def extended(table: jax.Array, losses: jax.Array) -> jax.Array:
 
 
 def least_losses(table: jax.Array) -> jax.Array:
-    """[budget + 1]: the oracle's loss with at most 0, 1, … switches."""
+    """Return the least loss with at most 0, 1, … switches, as [budget + 1]."""
     return table.min(axis=1)

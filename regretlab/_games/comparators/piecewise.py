@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 _MOST_STEPS = 200
-_TOLERANCE = 1e-11  # of the gap, as a part of the loss
+_TOLERANCE = 1e-11  # on the duality gap, relative to the loss
 _TO_BOUNDARY = 0.995
 _NEGLIGIBLE_WEIGHT = 1e-9
 
 
 class _Point(NamedTuple):
-    """Or a step. At the solution, `primal * slack` is 0."""
+    """An iterate of the method, or a step between two. At the solution, `primal * slack` is 0."""
 
     primal: np.ndarray  # over [rounds], under [rounds], w [experts]
     slack: np.ndarray  # high − u, u − low, errorsᵀ·u − floor
@@ -29,52 +29,60 @@ class _Point(NamedTuple):
 def least_piecewise(
     errors: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The weights with least Σ max(low·e, high·e) for e = errors·w, that sum, and its gap.
+    """Minimise Σ max(low·e, high·e) for e = errors·w. Return w, that sum and the duality gap.
 
     `errors` is [tables, rounds, experts], and the slopes are [tables, 1].
     """
 
-    def totals(weights: np.ndarray, at: np.ndarray) -> np.ndarray:
-        mixed = _mixed(_of(errors, at), weights)
-        return np.maximum(low[at] * mixed, high[at] * mixed).sum(axis=1)
+    def totals(weights: np.ndarray, active: np.ndarray) -> np.ndarray:
+        mixed = _mix(_select_tables(errors, active), weights)
+        return np.maximum(low[active] * mixed, high[active] * mixed).sum(axis=1)
 
-    def offer(weights: np.ndarray, at: np.ndarray) -> None:
-        weights = weights / _sum(weights)
-        better = (found := totals(weights, at)) <= least[at]
-        best[at[better]], least[at[better]] = weights[better], found[better]
+    def keep_if_better(weights: np.ndarray, active: np.ndarray) -> None:
+        weights = weights / _row_sums(weights)
+        better = (candidate := totals(weights, active)) <= least[active]
+        best[active[better]], least[active[better]] = weights[better], candidate[better]
 
     rounds, sizes = errors.shape[1], np.abs(errors).mean(axis=1)
-    best = (sizes == 0) / np.maximum(_sum(sizes == 0), 1)  # a perfect expert needs no search
-    least, proven = np.where(sizes.all(axis=1), np.inf, 0), np.zeros(len(errors))
-    searched = at = np.flatnonzero(least)
-    # Columns of one size, and so weights in other units, keep a wild expert from costing digits.
-    scaled, units = errors[at] / sizes[at, None], sizes[at].min(axis=1, keepdims=True) / sizes[at]
-    point = _start(scaled, units, low[at], high[at])
+    best = (sizes == 0) / np.maximum(_row_sums(sizes == 0), 1)  # a perfect expert needs no search
+    least, lower_bound = np.where(sizes.all(axis=1), np.inf, 0), np.zeros(len(errors))
+    searched = active = np.flatnonzero(least)
+    # Scale the columns to one size, so that an expert with huge errors does not cost precision.
+    # The weights are then in other units.
+    scaled, units = (
+        errors[active] / sizes[active, None],
+        sizes[active].min(axis=1, keepdims=True) / sizes[active],
+    )
+    point = _starting_point(scaled, units, low[active], high[active])
     for _ in range(_MOST_STEPS):
-        offer(units * point.primal[:, 2 * rounds :], at)
-        slopes = np.clip(low[at] + point.slack[:, rounds : 2 * rounds], low[at], high[at])
-        proven[at] = np.fmax(proven[at], _costs(slopes, _of(errors, at)).min(axis=1))
-        going = np.vecdot(point.primal, point.slack) >= 1e-15 * rounds
-        going &= least[at] - proven[at] > _TOLERANCE * least[at]
-        if not going.any():
+        keep_if_better(units * point.primal[:, 2 * rounds :], active)
+        slopes = np.clip(
+            low[active] + point.slack[:, rounds : 2 * rounds], low[active], high[active]
+        )
+        lower_bound[active] = np.fmax(
+            lower_bound[active], _costs(slopes, _select_tables(errors, active)).min(axis=1)
+        )
+        unfinished = np.vecdot(point.primal, point.slack) >= 1e-15 * rounds
+        unfinished &= least[active] - lower_bound[active] > _TOLERANCE * least[active]
+        if not unfinished.any():
             break
-        if not going.all():
-            at, scaled, units = at[going], scaled[going], units[going]
-            point = _Point(*(part[going] for part in point))
-        point = _advanced(point, scaled, units, low[at])
-    offer(np.where(best < _NEGLIGIBLE_WEIGHT, 0, best)[searched], searched)
-    return best, least, least - proven
+        if not unfinished.all():
+            active, scaled, units = active[unfinished], scaled[unfinished], units[unfinished]
+            point = _Point(*(part[unfinished] for part in point))
+        point = _interior_point_step(point, scaled, units, low[active])
+    keep_if_better(np.where(best < _NEGLIGIBLE_WEIGHT, 0, best)[searched], searched)
+    return best, least, least - lower_bound
 
 
-def _of(errors: np.ndarray, at: np.ndarray) -> np.ndarray:
-    return errors if len(at) == len(errors) else errors[at]
+def _select_tables(errors: np.ndarray, active: np.ndarray) -> np.ndarray:
+    return errors if len(active) == len(errors) else errors[active]
 
 
-def _sum(values: np.ndarray) -> np.ndarray:
+def _row_sums(values: np.ndarray) -> np.ndarray:
     return values.sum(axis=1, keepdims=True)
 
 
-def _mixed(errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _mix(errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return (errors @ weights[:, :, None])[:, :, 0]
 
 
@@ -82,16 +90,20 @@ def _costs(slopes: np.ndarray, errors: np.ndarray) -> np.ndarray:
     return (slopes[:, None] @ errors)[:, 0]
 
 
-def _start(errors: np.ndarray, units: np.ndarray, low: np.ndarray, high: np.ndarray) -> _Point:
-    rounds, weights = errors.shape[1], np.ones_like(units) / _sum(units)
-    mixed, costs = _mixed(errors, weights), (low + high) / 2 * errors.sum(axis=1)
+def _starting_point(
+    errors: np.ndarray, units: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> _Point:
+    rounds, weights = errors.shape[1], np.ones_like(units) / _row_sums(units)
+    mixed, costs = _mix(errors, weights), (low + high) / 2 * errors.sum(axis=1)
     primal = np.hstack([np.maximum(mixed, 0) + 1, np.maximum(-mixed, 0) + 1, weights])
     slack = np.hstack([np.tile((high - low) / 2, 2 * rounds), np.abs(costs) + rounds])
     return _Point(primal, slack, np.zeros_like(low))
 
 
-def _advanced(point: _Point, errors: np.ndarray, units: np.ndarray, low: np.ndarray) -> _Point:
-    """One step of predictor and corrector. The weights are held to units·w = 1."""
+def _interior_point_step(
+    point: _Point, errors: np.ndarray, units: np.ndarray, low: np.ndarray
+) -> _Point:
+    """Return the point after one predictor-corrector step, under the constraint units·w = 1."""
     tables, rounds, experts = errors.shape
     cuts = [rounds, 2 * rounds]
     over, under, weights = np.hsplit(point.primal, cuts)
@@ -101,40 +113,43 @@ def _advanced(point: _Point, errors: np.ndarray, units: np.ndarray, low: np.ndar
     system = np.zeros((tables, experts + 1, experts + 1))
     system[:, :-1, :-1] = weighted.mT @ weighted + (surplus / weights)[:, None] * np.eye(experts)
     system[:, :-1, -1], system[:, -1, :-1] = -units, units
-    primal_miss = over - under - _mixed(errors, weights)
-    dual_miss = surplus + point.floor * units - _costs(low + above_low, errors)
+    primal_residual = over - under - _mix(errors, weights)
+    dual_residual = surplus + point.floor * units - _costs(low + above_low, errors)
 
     def step(change: np.ndarray) -> _Point:
-        """The one that changes `primal * slack` by this much, to first order."""
+        """Return the step that changes `primal * slack` by this much, to first order."""
         for_over, for_under, for_weights = np.hsplit(change, cuts)
-        shift = primal_miss + for_over / below_high - for_under / above_low
-        right = dual_miss + _costs(stiffness * shift, errors) + for_weights / weights
-        found = _solved(system, np.hstack([right, 1 - _sum(units * weights)]))
-        moved, floor = np.hsplit(found, [experts])
-        slopes = stiffness * (_mixed(errors, moved) - shift)
+        shift = primal_residual + for_over / below_high - for_under / above_low
+        right = dual_residual + _costs(stiffness * shift, errors) + for_weights / weights
+        solution = _solve_each(system, np.hstack([right, 1 - _row_sums(units * weights)]))
+        moved, floor = np.hsplit(solution, [experts])
+        slopes = stiffness * (_mix(errors, moved) - shift)
         slack = np.hstack([-slopes, slopes, (for_weights - surplus * moved) / weights])
         return _Point((change - point.primal * slack) / point.slack, slack, floor)
 
     products = point.primal * point.slack
     predictor = step(-products)
-    reached = _moved(point, predictor)
-    total = _sum(products)
-    centre = total / products.shape[1] * (_sum(reached.primal * reached.slack) / total) ** 3
-    return _moved(point, step(centre - products - predictor.primal * predictor.slack))
+    reached = _take_step(point, predictor)
+    total = _row_sums(products)
+    centre = total / products.shape[1] * (_row_sums(reached.primal * reached.slack) / total) ** 3
+    return _take_step(point, step(centre - products - predictor.primal * predictor.slack))
 
 
-def _solved(systems: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """NaN where there is no solution. That ends the table's search, and its gap says how near."""
+def _solve_each(systems: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Solve each table's linear system, giving NaN for a singular one.
+
+    NaN ends that table's search, and its gap then says how near to the best it came.
+    """
     try:
         return np.linalg.solve(systems, right[:, :, None])[:, :, 0]
     except np.linalg.LinAlgError:
         if len(systems) == 1:
             return np.full_like(right, np.nan)
-        return np.vstack([*map(_solved, np.array_split(systems, 2), np.array_split(right, 2))])
+        return np.vstack([*map(_solve_each, np.array_split(systems, 2), np.array_split(right, 2))])
 
 
-def _moved(point: _Point, step: _Point) -> _Point:
-    """As far as keeps everything positive, and at most the whole step."""
+def _take_step(point: _Point, step: _Point) -> _Point:
+    """Return the point moved as far along the step as keeps it positive, up to the whole step."""
     primal, dual = (
         _TO_BOUNDARY / np.maximum(_TO_BOUNDARY, -(change / value).min(axis=1, keepdims=True))
         for value, change in ((point.primal, step.primal), (point.slack, step.slack))
