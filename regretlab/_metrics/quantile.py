@@ -9,10 +9,13 @@ from regretlab._maths.weights import difference
 
 
 class QuantileRegret(Metric):
-    """Regret against the expert whose total loss is the ⌈share·q⌉-th lowest.
+    """Regret against an expert that is good, but need not be the best.
+
+    Of q experts, the comparator is the one whose total loss is the ⌈share·q⌉-th lowest. Pass it in
+    `record`, and the result gains `quantile_regret`.
 
     Attributes:
-        share: of the experts; 0 stands for the best one alone.
+        share: a fraction of the experts, from 0 to 1. 0 means the best expert.
     """
 
     share: Number = field(low=0, high=1)
@@ -30,9 +33,12 @@ class QuantileRegret(Metric):
         return jnp.where(chosen, jnp.sort(state), 0).sum()
 
     def rank(self, experts: int) -> Numeric:
-        """⌈share·q⌉, and at least 1. In floats 0.07 × 100 is just above 7, which counts as 7."""
+        """Return the comparator's rank, which is ⌈share·experts⌉ and at least 1.
+
+        Rounding is allowed for: in floats 0.07 × 100 is just above 7, but counts as 7.
+        """
         rank = -(-self.share * experts * (1 - 1e-12) // 1)
         return rank + (rank < 1)
 
     def comparator_switches(self, setting: Setting) -> int | None:
-        return 0 if setting.cohort is None else None  # bounds do not cover the unborn
+        return 0 if setting.cohort is None else None  # no bound covers unborn experts

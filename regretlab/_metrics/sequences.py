@@ -1,4 +1,4 @@
-"""Regret against comparators that change over time. h is the learner's loss, and ℓ the experts'."""
+"""Metrics of regret against comparators that change over time."""
 
 from typing import NamedTuple, Self
 
@@ -12,7 +12,18 @@ from regretlab._maths.weights import difference
 
 
 class DynamicRegret(Metric):
-    """Σ (h − minᵢ ℓᵢ): against each round's least loss, among those awake."""
+    """Regret against the best awake expert of each round.
+
+    It is Σ (h − minᵢ ℓᵢ), where h is the learner's loss and ℓᵢ is expert i's. Pass it in `record`,
+    and the result gains `dynamic_regret`.
+
+    Example:
+        >>> import regretlab as rl
+        >>> rule, table = rl.FollowTheLeader(), rl.LossTable([[0, 1], [1, 0]])
+        >>> last = rl.simulate(rule, table, seeds=1, record=[rl.DynamicRegret()]).sel(t=2)
+        >>> last.regret.item(), last.dynamic_regret.item()
+        (0.5, 1.5)
+    """
 
     better = "lower"
 
@@ -35,9 +46,10 @@ class Intervals(NamedTuple):
 
 
 class IntervalRegret(Metric):
-    """The greatest Σ (h − ℓᵢ) over all experts and all intervals so far, and at least 0.
+    """The greatest regret against any expert on any interval of rounds so far, and at least 0.
 
-    It is Kadane's scan for the largest sum, which takes O(q) a round.
+    Pass it in `record`, and the result gains `interval_regret`. It is computed by Kadane's scan for
+    the largest sum, which takes O(q) time a round for q experts.
     """
 
     better = "lower"
@@ -55,11 +67,13 @@ class IntervalRegret(Metric):
 
 
 class PathRegret(Metric):
-    """Σ (h − ℓ) against a given expert in each round.
+    """Regret against a given sequence of experts, one for each round.
+
+    Pass it in `record`, and the result gains `path_regret`.
 
     Attributes:
-        path: [rounds], experts counted from 0. By default it is the regime's leader: the expert
-            with the least risk in the round, and the first of those if they tie.
+        path: the expert [rounds] of each round, counted from 0. By default it is the regime's
+            leader: the expert with the least risk in the round, and the first of those if they tie.
     """
 
     path: Vector = field(default=None, low=0, ndim=1)
@@ -98,9 +112,12 @@ class PathRegret(Metric):
         return self._replace(path=path[: setting.rounds].astype(np.int64))
 
     def segments(self, setting: Setting) -> tuple[int, ...] | None:
-        """The expert of each stretch without a switch, if all runs share them. For bounds."""
+        """Return the expert of each segment of the path, or None unless all runs share them.
+
+        A learner's `metric_bound` may use this.
+        """
         path = setting.leaders if self.path is None else self.path
-        if path is None or setting.cohort is not None:  # bounds do not cover the unborn
+        if path is None or setting.cohort is not None:  # no bound covers unborn experts
             return None
         return tuple(np.asarray(path)[np.diff(path, prepend=-1) != 0].tolist())
 

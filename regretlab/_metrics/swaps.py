@@ -7,8 +7,8 @@ from regretlab import Feedback, InputError, Metric
 from regretlab._maths.weights import difference
 
 
-class _Swaps(Metric):
-    """Keeps Σ wᵢ(ℓᵢ − ℓⱼ) for each pair, which takes O(q²) a round."""
+class _PairwiseRegret(Metric):
+    """A metric whose state is Σ wᵢ(ℓᵢ − ℓⱼ) for each pair of experts, at O(q²) a round."""
 
     better = "lower"
 
@@ -23,15 +23,23 @@ class _Swaps(Metric):
         return difference(state, -gains)
 
 
-class InternalRegret(_Swaps):
-    """maxᵢⱼ Σ wᵢ(ℓᵢ − ℓⱼ): the gain from moving one expert's weight to one other throughout."""
+class InternalRegret(_PairwiseRegret):
+    """The most that the learner would have gained by always giving one expert's weight to another.
+
+    It is maxᵢⱼ Σ wᵢ(ℓᵢ − ℓⱼ), summed over the rounds, for weights w and losses ℓ. Pass it in
+    `record`, and the result gains `internal_regret`.
+    """
 
     def value(self, state: jax.Array) -> jax.Array:
         return state.max()
 
 
-class SwapRegret(_Swaps):
-    """Σᵢ maxⱼ Σ wᵢ(ℓᵢ − ℓⱼ): the gain from moving each expert's weight to its best substitute."""
+class SwapRegret(_PairwiseRegret):
+    """What the learner would have gained by giving each expert's weight to its best substitute.
+
+    It is Σᵢ maxⱼ Σ wᵢ(ℓᵢ − ℓⱼ), with the inner sum over the rounds, for weights w and losses ℓ.
+    Pass it in `record`, and the result gains `swap_regret`.
+    """
 
     def value(self, state: jax.Array) -> jax.Array:
         return state.max(axis=1).sum()
