@@ -1,1 +1,1 @@
-"""Where losses come from."""
+"""The built-in regimes, which are the sources of losses."""

@@ -1,6 +1,6 @@
 """Arms whose mean losses depend on a context, and policies that map contexts to arms."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -18,17 +18,19 @@ MOST_DEFAULT_POLICIES = 2**16
 
 
 class Contextual(Regime):
-    """Each round draws a context, and then a loss in [0, 1] for each arm. The experts are policies.
+    """A contextual bandit problem, in which the experts are policies that map contexts to arms.
 
-    `Exp4` sees what each policy advises in this context. Other bandits see no context. A
-    forecaster sees every policy's loss.
+    Each round draws a context, and then a loss in [0, 1] for each arm. `Exp4` sees what each policy
+    advises in this context. Other bandits see no context. A forecaster sees every policy's loss.
 
     Attributes:
-        means: [contexts, arms], the mean losses.
-        policies: [policies, contexts], the arm that each plays; or [policies, contexts, arms], its
-            probabilities. By default every map from contexts to arms, in lexicographic order.
-        frequencies: [contexts], their probabilities; equal by default.
-        noise: "bernoulli", or "uniform" on the widest interval about the mean within [0, 1].
+        means: the mean losses [contexts, arms].
+        policies: the arm [policies, contexts] that each policy plays, or its probabilities
+            [policies, contexts, arms]. By default they are all the maps from contexts to arms, in
+            lexicographic order.
+        frequencies: the probabilities [contexts] of the contexts; equal by default.
+        noise: "bernoulli" (the default), or "uniform" on the widest interval about the mean that
+            fits in [0, 1].
     """
 
     means: Vector = field(low=0, high=1, ndim=2)
@@ -58,6 +60,7 @@ class Contextual(Regime):
         return Setting(rounds=rounds, experts=self._checked_policies(contexts, arms), arms=arms)
 
     def _checked_policies(self, contexts: int, arms: int) -> int:
+        """Check the policies, and return how many there are."""
         policies = self.policies
         if policies is None:
             if arms**contexts > MOST_DEFAULT_POLICIES:
@@ -77,7 +80,7 @@ class Contextual(Regime):
             raise InputError(f"Contextual.policies must be arms from 0 to {arms - 1}")
         return len(policies)
 
-    def draw(self, memory: Any, key: jax.Array, t: jax.Array) -> tuple[Any, Round]:
+    def draw(self, memory: None, key: jax.Array, t: jax.Array) -> tuple[None, Round]:
         stream = Stream.of(key)
         frequencies, risks = self._frequencies(), self.risks(t)
         context = draw_arm(frequencies, stream.branch(0).uniform())
@@ -93,7 +96,7 @@ class Contextual(Regime):
         return normalised(jnp.asarray(self.frequencies, float))
 
     def _advice(self) -> Array:
-        """[policies, contexts, arms]."""
+        """Return each policy's probability of each arm, as [policies, contexts, arms]."""
         contexts, arms = self.means.shape
         policies = self.policies
         if policies is None:

@@ -12,18 +12,29 @@ from regretlab._regimes import tabular
 
 
 class Forecasts(Regime):
-    """Replays experts' forecasts. The learner predicts their weighted mean and pays its loss.
+    """A given table of experts' forecasts, with the outcomes that they tried to predict.
+
+    The learner predicts the weighted mean of the forecasts, and pays the loss of that prediction.
 
     Attributes:
-        advice: [rounds, experts], or [runs, rounds, experts], of which seed s plays run s. NaN
-            or a mask means that the expert sleeps in that round.
-        outcomes: [rounds], or [runs, rounds].
-        loss: "square", "absolute", "log", "percentage", a `Pinball`, or a JAX function of
-            (action, outcome). A function is not known to be convex, so it has no bounds.
-        loss_range: the interval of the experts' losses that tuning and bounds assume. By default
-            it is their own range, or [0, 1] if they lie in that and span nine tenths of it.
-        awake: shaped like `advice`, false where an expert sleeps although it has advice.
-        names: of the experts; by default a DataFrame's columns.
+        advice: the forecasts [rounds, experts]; or [runs, rounds, experts], of which seed s plays
+            run s. NaN or a mask means that the expert sleeps in that round.
+        outcomes: the true values [rounds], or [runs, rounds].
+        loss: "square" (the default), "absolute", "log", "percentage", a `Pinball`, or a JAX
+            function of (action, outcome). A function is not known to be convex, so it has no
+            bounds.
+        loss_range: the interval of the experts' losses that tuning and bounds assume. By default it
+            is their range in the table, or [0, 1] if they lie in that and span nine tenths of it.
+        awake: booleans shaped like `advice`, false where an expert sleeps although it has advice.
+        names: the experts' names; by default a DataFrame's columns.
+
+    Example:
+        The mean of two forecasts that err on opposite sides beats both, so regret is negative.
+
+        >>> import regretlab as rl
+        >>> table = rl.Forecasts(advice=[[0, 2], [1, 3]], outcomes=[1, 2])
+        >>> rl.simulate(rl.FollowTheLeader(), table, seeds=1).regret.sel(t=2).item()
+        -2.0
     """
 
     advice: Vector = field(vector=True)
@@ -69,14 +80,19 @@ class Forecasts(Regime):
         with jax.enable_x64(True):
             losses = np.asarray(_all_losses(self.loss, advice, outcomes))
         tabular.refuse_any(awake & ~(losses > -np.inf), "the loss is NaN or −∞ in {}", self.names)
-        scale = tabular.table_range(losses, awake, self.loss_range, self.names)
+        range_fields = tabular.table_range(losses, awake, self.loss_range, self.names)
         if self.awake is not None:  # a sleeper is charged the mixture's loss, which may be lower
-            scale["loss_range"] = (min(0.0, scale["loss_range"][0]), scale["loss_range"][1])
+            range_fields["loss_range"] = (
+                min(0.0, range_fields["loss_range"][0]),
+                range_fields["loss_range"][1],
+            )
         distance = np.abs(advice - outcomes[..., None]).max(where=awake, initial=0)
-        unit = min(advice[awake].min(), outcomes.min()) >= 0 and scale["loss_range"] == (0, 1)
+        losses_in_unit = min(advice[awake].min(), outcomes.min()) >= 0 and range_fields[
+            "loss_range"
+        ] == (0, 1)
         low, high = float(outcomes.min()), float(outcomes.max())
-        all_unit = unit and max(advice[awake].max(), high) <= 1
-        known = self.loss.gradient_width(1.0) if all_unit else None
+        all_in_unit = losses_in_unit and max(advice[awake].max(), high) <= 1
+        unit_width = self.loss.gradient_width(1.0) if all_in_unit else None
         return Setting(
             rounds=rounds,
             experts=advice.shape[-1],
@@ -85,9 +101,9 @@ class Forecasts(Regime):
             names=self.names,
             outcome_range=(0.0, 1.0) if low >= 0 and high <= 1 else (low, high),
             convex=self.loss.convex,
-            exp_concavity=self.loss.exp_concavity(1.0 if unit else float(distance)),
-            gradient_width=known or self._widest_gradients(advice, outcomes, awake),
-            **scale,
+            exp_concavity=self.loss.exp_concavity(1.0 if losses_in_unit else float(distance)),
+            gradient_width=unit_width or self._widest_gradients(advice, outcomes, awake),
+            **range_fields,
         )
 
     def _check_values(self, advice: np.ndarray, outcomes: np.ndarray, awake: np.ndarray) -> None:
@@ -104,7 +120,10 @@ class Forecasts(Regime):
     def _widest_gradients(
         self, advice: np.ndarray, outcomes: np.ndarray, awake: np.ndarray
     ) -> float | None:
-        """A convex loss is steepest at one end of a round's advice."""
+        """Return the most that gradients differ between experts in any round, or None.
+
+        A convex loss is steepest at one end of a round's advice, so only the ends are tried.
+        """
         low = advice.min(axis=-1, where=awake, initial=np.inf)
         high = advice.max(axis=-1, where=awake, initial=-np.inf)
         try:
@@ -117,7 +136,7 @@ class Forecasts(Regime):
             return None
         return float((steepest * (high - low)).max())
 
-    def draw(self, memory: Any, key: jax.Array, t: jax.Array) -> tuple[Any, Round]:
+    def draw(self, memory: None, key: jax.Array, t: jax.Array) -> tuple[None, Round]:
         by_run = self.advice.ndim == 3
         advice = tabular.row_at(self.advice, t, by_run).astype(float)
         outcome = tabular.row_at(self.outcomes, t, by_run).astype(float)

@@ -1,7 +1,6 @@
-"""The adversary that punishes whichever experts the forecaster trusts."""
+"""An adversary that gives losses to the experts with the most weight."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,16 +11,20 @@ _MOST_COMPARED_IN_PAIRS = 64  # up to here, q² comparisons cost less than a sor
 
 
 class Greedy(Adversary):
-    """Loss 1 to the ⌊q/2⌋ heaviest experts and 0 to the rest. A tie goes against the lower index.
+    """An adversary that gives loss 1 to the half of the experts with the most weight.
 
-    It draws nothing, so every seed gives the same run.
+    Of q experts, the ⌊q/2⌋ heaviest lose 1 and the rest lose 0. In a tie, the lower index loses. It
+    draws no random numbers, so every seed gives the same run.
+
+    Attributes:
+        experts: the number of experts q.
     """
 
     experts: int = field(low=1)
 
     keeps_range = True
 
-    def respond(self, weights: jax.Array, memory: Any, key: jax.Array, t: jax.Array) -> jax.Array:
+    def respond(self, weights: jax.Array, memory: None, key: jax.Array, t: jax.Array) -> jax.Array:
         return ranks(weights) < self.experts // 2
 
     def setting_for(self, rounds: int) -> Setting:
@@ -29,7 +32,7 @@ class Greedy(Adversary):
 
 
 def ranks(weights: jax.Array) -> jax.Array:
-    """Each expert's place, from 0 for the heaviest. Among equals the lower index comes first."""
+    """Return each expert's rank, from 0 for the heaviest. In a tie the lower index comes first."""
     if len(weights) > _MOST_COMPARED_IN_PAIRS:
         return jnp.argsort(jnp.argsort(-weights))
     index, others = jnp.arange(len(weights)), weights[:, None]

@@ -1,18 +1,16 @@
 """Losses that are independent across rounds and experts."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from regretlab import InputError, Regime, Round, Setting, Stream, field
-from regretlab._maths.value import Number, Numeric, Vector
+from regretlab._maths.value import Memory, Number, Numeric, Vector
 from regretlab._regimes.noise import (
     MOST_SCALE,
     MOST_TILT,
     Noise,
-    checked_noise,
+    check_noise,
     is_noisy,
     noisy_round,
     pick_rival,
@@ -22,23 +20,30 @@ from regretlab._regimes.noise import (
 
 
 class IID(Regime):
-    """Each expert's losses are independent draws with a fixed mean.
+    """Losses that are independent draws with a fixed mean for each expert.
 
     Attributes:
-        means: the mean loss of each expert. Give this or `experts`.
-        experts: how many there are. Expert 0 has mean `best` and the others `rest`.
-        best: 0.3 by default.
-        rest: 0.5 by default.
-        noise: "bernoulli"; "uniform" on the widest interval about the mean within [0, 1]; "none",
-            which makes every loss its mean; or "gaussian", whose means may be any numbers.
-            Gaussian losses have no range, so defaults are tuned for the greater of `scale` and the
-            spread of the means.
-        tilt: λ, for importance sampling of the rare runs in which the best expert falls behind.
-            Its losses are drawn with their probabilities times exp(λ·loss), and those of one
-            rival, picked at random for each run, times exp(−λ·loss). Risks stay the true ones.
-            A mean over seeds must then be weighted by exp(`log_likelihood_ratio`), as `mean` and
-            the plots do. `theory.tilt(means, beta).strength` suits Hedge on Bernoulli losses.
+        means: the mean loss [experts] of each expert. Give either this or `experts`.
+        experts: the number of experts. Expert 0 then has mean `best`, and the others have `rest`.
+        best: the mean loss of expert 0; 0.3 by default. A sequence is swept.
+        rest: the mean loss of the others; 0.5 by default. A sequence is swept.
+        noise: how a loss varies about its mean. It is "bernoulli" (the default); "uniform" on the
+            widest interval about the mean within [0, 1]; "none", which makes every loss its mean;
+            or "gaussian", whose means may be any numbers. Gaussian losses have no range, so
+            defaults are tuned for the greater of `scale` and the spread of the means.
+        tilt: λ, for importance sampling of the rare runs in which the best expert falls behind. Its
+            losses are drawn with their probabilities times exp(λ·loss), and those of one rival,
+            picked at random for each run, times exp(−λ·loss). Risks stay the true ones. A mean over
+            seeds must then be weighted by exp(`log_likelihood_ratio`), as `mean` and the plots do.
+            `theory.tilt(means, beta).strength` suits Hedge on Bernoulli losses.
         scale: the standard deviation of Gaussian noise; 1 by default.
+
+    Example:
+        >>> import regretlab as rl
+        >>> regime = rl.IID(experts=3, best=[0.1, 0.4])
+        >>> result = rl.simulate(rl.FollowTheLeader(), regime, rounds=100, seeds=5)
+        >>> dict(result.regret.sel(t=100).sizes)
+        {'best': 2, 'seed': 5}
     """
 
     means: Vector = field(default=None, ndim=1)
@@ -65,7 +70,7 @@ class IID(Regime):
         return jnp.where(jnp.arange(self.experts) == 0, best, rest).astype(float)
 
     def setting_for(self, rounds: int) -> Setting:
-        checked_noise(self, "means", "best", "rest")
+        check_noise(self, "means", "best", "rest")
         if self.means is None and self.experts is None:
             raise InputError("IID needs means, or experts with best and rest")
         if self.means is not None:
@@ -87,12 +92,12 @@ class IID(Regime):
         noisy = self.tilt is None and is_noisy(means).all(-1)
         return with_noise(setting, self, (means.min(-1), means.max(-1)), noisy, fixed_means=True)
 
-    def start(self, key: jax.Array) -> Any:
+    def start(self, key: jax.Array) -> Memory:
         return (
             None if self.tilt is None else pick_rival(Stream.of(key), self.risks(self.extent()[0]))
         )
 
-    def draw(self, memory: Any, key: jax.Array, t: jax.Array) -> tuple[Any, Round]:
+    def draw(self, memory: Memory, key: jax.Array, t: jax.Array) -> tuple[Memory, Round]:
         if self.tilt is None:
             return None, noisy_round(self, Stream.of(key), self.risks(t))
         return tilted_round(self, memory, Stream.of(key), self.risks(t))

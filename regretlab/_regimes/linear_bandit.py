@@ -1,7 +1,5 @@
 """Arms whose mean losses are linear in their features."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,20 +7,22 @@ import numpy as np
 from regretlab import InputError, Regime, Round, Setting, Stream, field
 from regretlab._maths.value import Number, Vector
 
-_LENGTH_SLACK = 1e-6
-_USUAL_ARMS = 10
+_LENGTH_TOLERANCE = 1e-6
+_DEFAULT_ARMS = 10
 
 
 class LinearBandit(Regime):
-    """An arm with features x loses θ·x plus Gaussian noise. Only `LinUCB` sees the features.
+    """A linear bandit problem, in which an arm with features x loses θ·x plus Gaussian noise.
+
+    Of the built-in learners, only `LinUCB` sees the features.
 
     Attributes:
-        theta: [d], the coefficients.
-        arms: how many there are; 10 by default. Each round gives each new features, uniform on
-            the unit sphere, so `pseudo_regret` is the measure, and not `regret` against one
-            arm.
-        features: [arms, d], the same in every round and no longer than 1. In place of `arms`.
-        noise: its standard deviation.
+        theta: the coefficients θ [d].
+        arms: the number of arms; 10 by default. Every round gives each arm new features, uniform on
+            the unit sphere. So measure `pseudo_regret`, and not `regret` against one arm.
+        features: in place of `arms`, features [arms, d] that are the same in every round. Each
+            arm's must have length at most 1.
+        noise: the standard deviation of the noise; 0.1 by default.
     """
 
     theta: Vector = field(low=-1e100, high=1e100, ndim=1)
@@ -43,7 +43,7 @@ class LinearBandit(Regime):
         norm = float(np.linalg.norm(self.theta))
         setting = Setting(
             rounds=rounds,
-            experts=(self.arms or _USUAL_ARMS) if self.features is None else len(self.features),
+            experts=(self.arms or _DEFAULT_ARMS) if self.features is None else len(self.features),
             dimension=len(self.theta),
             norm=norm,
         )
@@ -56,18 +56,18 @@ class LinearBandit(Regime):
                 f"not {self.features.shape}"
             )
         lengths = np.linalg.norm(self.features, axis=1)
-        if (wrong := ~(lengths <= 1 + _LENGTH_SLACK)).any():
+        if (wrong := ~(lengths <= 1 + _LENGTH_TOLERANCE)).any():
             raise InputError(
                 f"LinearBandit.features must be no longer than 1, but arm {wrong.argmax()}'s have "
                 f"length {lengths[wrong.argmax()]:g}: scale them down, and theta up"
             )
 
-    def draw(self, memory: Any, key: jax.Array, t: jax.Array) -> tuple[Any, Round]:
+    def draw(self, memory: None, key: jax.Array, t: jax.Array) -> tuple[None, Round]:
         stream = Stream.of(key)
         if self.features is not None:
             features = jnp.asarray(self.features, float)
         else:
-            features = stream.branch(0).normal((self.arms or _USUAL_ARMS, len(self.theta)))
+            features = stream.branch(0).normal((self.arms or _DEFAULT_ARMS, len(self.theta)))
             features *= jax.lax.rsqrt((features**2).sum(1, keepdims=True))
         risks = features @ jnp.asarray(self.theta, float)
         losses = risks + self.noise * stream.normal(risks.shape)

@@ -12,15 +12,22 @@ from regretlab._regimes import tabular
 
 
 class LossTable(Regime):
-    """Replays a table of losses.
+    """A given table of losses, with one row for each round.
 
     Attributes:
-        losses: [rounds, experts], which every seed meets; or [runs, rounds, experts], of which
-            seed s plays run s. +∞ is allowed, and voids the bounds; NaN only where asleep.
-        loss_range: the interval that tuning and bounds assume. By default it is the losses' own
-            range, or [0, 1] if they lie in that and span nine tenths of it.
-        awake: shaped like `losses`, false where an expert sleeps.
-        names: of the experts; by default a DataFrame's columns.
+        losses: a table [rounds, experts] that every seed meets; or [runs, rounds, experts], of
+            which seed s plays run s. +∞ is allowed, but leaves no bounds. NaN is allowed only where
+            an expert sleeps.
+        loss_range: the interval that tuning and bounds assume. By default it is the range of the
+            table, or [0, 1] if the losses lie in that and span nine tenths of it.
+        awake: booleans shaped like `losses`, false where an expert sleeps.
+        names: the experts' names; by default a DataFrame's columns.
+
+    Example:
+        >>> import regretlab as rl
+        >>> table = rl.LossTable([[0, 1], [1, 0]])
+        >>> rl.simulate(rl.FollowTheLeader(), table, seeds=1).loss.sel(t=2).item()
+        1.5
     """
 
     losses: Vector = field(vector=True)
@@ -60,7 +67,7 @@ class LossTable(Regime):
             **tabular.table_range(losses, awake, self.loss_range, self.names),
         )
 
-    def draw(self, memory: Any, key: jax.Array, t: jax.Array) -> tuple[Any, Round]:
+    def draw(self, memory: None, key: jax.Array, t: jax.Array) -> tuple[None, Round]:
         by_run = self.losses.ndim == 3
         losses = tabular.row_at(self.losses, t, by_run).astype(float)
         if self.awake is None:

@@ -1,17 +1,15 @@
 """Losses whose best expert changes from time to time."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from regretlab import InputError, Regime, Round, Setting, Stream, field
-from regretlab._maths.value import Field, Number, Numbers, Vector
+from regretlab._maths.value import Field, Memory, Number, Numbers, Vector
 from regretlab._regimes.noise import (
     MOST_SCALE,
     Noise,
-    checked_noise,
+    check_noise,
     is_noisy,
     noisy_round,
     with_noise,
@@ -19,20 +17,31 @@ from regretlab._regimes.noise import (
 
 
 class Switching(Regime):
-    """One expert at a time leads with mean loss `best`, while the others have `rest`.
+    """Losses whose best expert changes from time to time.
+
+    One expert at a time leads with mean loss `best`, while the others have mean `rest`. Give
+    `switches`, `times`, `leaders` or `rate` to say when the lead changes.
 
     Attributes:
-        experts: how many there are.
-        switches: how often the lead changes, in segments of equal length; and the default budget.
-        best: the leader's mean loss.
-        rest: the others' mean loss.
-        times: the first round of each later segment, counted from 1, in place of equal segments.
-        leaders: the leader of each segment, counted from 0; by default j mod q leads segment j.
-        rate: makes the times random. Expert 0 starts, and on entering each round the lead passes
-            with this probability to one of the others. `switches` then only sets the default
-            budget, which is otherwise the expected number, rounded up.
-        noise: "bernoulli", "uniform", "gaussian" or "none", as for `IID`.
+        experts: the number of experts q.
+        switches: how many times the lead changes, by default in segments of equal length. It is
+            also the default budget of the comparator.
+        best: the leader's mean loss; 0.2 by default. A sequence is swept.
+        rest: the others' mean loss; 0.7 by default. A sequence is swept.
+        times: the first round [switches] of each segment after the first, counted from 1.
+        leaders: the leader [switches + 1] of each segment, counted from 0. By default expert j mod
+            q leads segment j.
+        rate: a probability that makes the times random. Expert 0 starts, and on entering each round
+            the lead passes with this probability to one of the others. `switches` then only sets
+            the default budget, which is otherwise the expected number, rounded up.
+        noise: "bernoulli" (the default), "uniform", "gaussian" or "none", as for `IID`.
         scale: the standard deviation of Gaussian noise; 1 by default.
+
+    Example:
+        >>> import regretlab as rl
+        >>> setting = rl.Switching(experts=2, switches=3).setting_for(rounds=100)
+        >>> setting.switch_times, setting.leaders
+        ((26, 51, 76), (0, 1, 0, 1))
     """
 
     experts: int = field(low=1)
@@ -49,7 +58,7 @@ class Switching(Regime):
     keeps_range = True
 
     def setting_for(self, rounds: int) -> Setting:
-        checked_noise(self, "best", "rest")
+        check_noise(self, "best", "rest")
         if self.rate is None:
             switches = self._checked_switches(rounds)
         elif self.times is not None or self.leaders is not None:
@@ -80,8 +89,8 @@ class Switching(Regime):
         if not counts:
             raise InputError("Switching needs switches, times, leaders or rate")
         if len(set(counts.values())) > 1:
-            found = ", ".join(f"{count} by {name}" for name, count in counts.items())
-            raise InputError(f"Switching disagrees on the number of switches: {found}")
+            listed = ", ".join(f"{count} by {name}" for name, count in counts.items())
+            raise InputError(f"Switching disagrees on the number of switches: {listed}")
         switches = max(counts.values())
         if not 0 <= switches < rounds:
             raise InputError(f"Switching: {switches} switches do not fit in {rounds} rounds")
@@ -107,10 +116,10 @@ class Switching(Regime):
         segments = max(self._switch_counts().values()) + 1
         return [-(-j * rounds // segments) + 1 for j in range(1, segments)]
 
-    def start(self, key: jax.Array) -> Any:
+    def start(self, key: jax.Array) -> Memory:
         return None if self.rate is None else jnp.zeros((), int)
 
-    def draw(self, memory: Any, key: jax.Array, t: jax.Array) -> tuple[Any, Round]:
+    def draw(self, memory: Memory, key: jax.Array, t: jax.Array) -> tuple[Memory, Round]:
         stream = Stream.of(key)
         if self.rate is None:
             leader = self._scheduled_leader(t)
@@ -122,10 +131,12 @@ class Switching(Regime):
         means = jnp.where(jnp.arange(self.experts) == leader, self.best, self.rest)
         return memory, noisy_round(self, stream, means)._replace(extra=leader)
 
-    def excess_risk(self, data: Round, weights: jax.Array, prediction: jax.Array | None) -> Any:
+    def excess_risk(
+        self, data: Round, weights: jax.Array, prediction: jax.Array | None
+    ) -> jax.Array | None:
         if self.rate is not None or weights.dtype == jnp.float64:
             return super().excess_risk(data, weights, prediction)
-        # The float32 running total can afford 1 − w, which saves a pass over the experts.
+        # In float32, 1 − w is accurate enough for the total, and saves a pass over the experts.
         on_leader = jax.lax.dynamic_index_in_dim(weights, data.extra, keepdims=False)
         lead = (self.rest - self.best).astype(weights.dtype) if self.experts > 1 else 0
         return jnp.maximum(lead, 0) - lead * on_leader

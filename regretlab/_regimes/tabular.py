@@ -1,4 +1,4 @@
-"""What the regimes that are given tables share: of losses, advice or probabilities."""
+"""Checks and helpers for regimes that are given tables of losses, advice or probabilities."""
 
 from typing import Any
 
@@ -10,12 +10,12 @@ from regretlab import InputError, Regime, Setting
 from regretlab._maths.arrays import pairing_problem
 from regretlab._maths.value import Array
 
-_MOST_OF_UNIT = 0.9  # losses that span less of [0, 1] are in units of their own
-_SUM_SLACK = 1e-6  # enough for float32, and for thirds written with seven digits
+_MOST_OF_UNIT = 0.9  # losses that span less of [0, 1] than this are tuned for their actual range
+_SUM_TOLERANCE = 1e-6  # enough for float32, and for thirds written with seven digits
 
 
 def column_names(table: Any) -> tuple[str, ...] | None:
-    """A DataFrame's column names."""
+    """Return a DataFrame's column names, or None for any other table."""
     return tuple(map(str, table.columns)) if hasattr(table, "columns") else None
 
 
@@ -26,7 +26,7 @@ def check_paired(tables: dict[str, Any], axes: int | None = None) -> None:
 
 
 def row_at(table: Array, t: jax.Array, by_run: bool = False) -> jax.Array:
-    """Round t of a table, or with `by_run` of the run's own, from a leading axis of runs."""
+    """Return round t of a table. With `by_run`, its first axis picks the current run."""
     if by_run:
         t, table = Regime.run_number() * table.shape[1] + t, table.reshape(-1, *table.shape[2:])
     return lax.dynamic_index_in_dim(table, t - 1, keepdims=False)
@@ -43,7 +43,10 @@ def check_table(label: str, table: Any, names: tuple[str, ...] | None) -> None:
 
 
 def refuse_any(wrong: Any, message: str, names: tuple[str, ...] | None = None) -> None:
-    """Raise for the first true entry of [runs?, rounds, experts], whose place fills `{}`."""
+    """Raise `InputError` if any entry of `wrong` [runs?, rounds, experts] is true.
+
+    The place of the first such entry replaces `{}` in the message.
+    """
     if wrong.any():
         *run, row, column = np.unravel_index(wrong.argmax(), wrong.shape)
         place = "".join(f"run {number}, " for number in run) + f"round {row + 1}"
@@ -53,7 +56,7 @@ def refuse_any(wrong: Any, message: str, names: tuple[str, ...] | None = None) -
 
 
 def refuse_rounds(wrong: Any, message: str) -> None:
-    """`refuse_any` for [runs?, rounds]."""
+    """Raise `InputError` as `refuse_any` does, for an array [runs?, rounds]."""
     refuse_any(wrong[..., None], message, ())
 
 
@@ -67,9 +70,9 @@ def checked_awake(owner: str, awake: Array, shape: tuple[int, ...]) -> np.ndarra
 def table_range(
     losses: Array, awake: Any, stated: Any, names: tuple[str, ...] | None
 ) -> dict[str, Any]:
-    """The `loss_range` and `bounded` of a `Setting`.
+    """Return the `loss_range` and `bounded` of a table's `Setting`, by name.
 
-    The range is the stated one, else the usual one for the finite losses.
+    The range is the stated one, or else the `usual_range` of the finite losses.
     """
     losses, awake = np.asarray(losses, float), True if awake is None else awake
     finite = np.isfinite(losses) & awake
@@ -84,15 +87,18 @@ def table_range(
 
 
 def usual_range(low: float, high: float) -> tuple[float, float]:
-    """Return the values' own range, or [0, 1] if they nearly fill that or are one number in it."""
+    """Return (low, high), or [0, 1] if the values nearly fill that or are one number in it."""
     is_narrow = 0 < high - low < _MOST_OF_UNIT
     return (0.0, 1.0) if low >= 0 and high <= 1 and not is_narrow else (low, high)
 
 
 def check_distributions(label: str, probabilities: Array, axes: tuple[str, ...] = ()) -> None:
-    """The last axis must sum to 1. `axes` ends with the names of the others, for the message."""
+    """Refuse probabilities that do not sum to 1 along their last axis.
+
+    `axes` ends with the names of the other axes, for the message.
+    """
     sums = probabilities.sum(-1, dtype=float)
-    wrong = ~(np.abs(sums - 1) <= _SUM_SLACK)
+    wrong = ~(np.abs(sums - 1) <= _SUM_TOLERANCE)
     if wrong.any():
         index = np.unravel_index(wrong.argmax(), wrong.shape)
         names = axes[len(axes) - len(index) :]

@@ -9,24 +9,25 @@ import numpy as np
 
 from regretlab import ConvexRegime, InputError, Setting, field
 from regretlab._maths.arrays import as_numbers, snapshot
-from regretlab._maths.value import Field, Numbers
+from regretlab._maths.value import Field, Numbers, PyTree
 from regretlab._regimes import tabular
-from regretlab._regimes.convex.probes import probed
+from regretlab._regimes.convex.probes import probe_gradients
 
 
 class Convex(ConvexRegime):
-    """The loss of round t is `loss(x, row)`, with row t of the data. Every seed meets the same.
+    """Any convex loss on given data, where the loss of round t is `loss(x, row t)`.
 
-    To draw the rows, derive a class that writes `sample(key, t)`, and leave `data` out.
+    Every seed meets the same rows. To draw random rows, derive a class that writes `sample(key,
+    t)`, and leave `data` out.
 
     Attributes:
-        loss: a JAX function of a point [dimension] and a row, which gives one number.
-        data: an array, or a tuple or dict of arrays, with the rounds first.
+        loss: a JAX function of a point [dimension] and a row, which returns one number.
+        data: an array, or a tuple or dict of arrays, with the rounds along the first axis.
         domain: a `Ball`, `Box` or `Simplex`.
-        gradient_norm: a length that no gradient exceeds; by default the longest at a few extreme
-            points for each row. A run that meets a longer one has no bound.
-        strong_convexity: μ, if each loss less μ‖x‖²/2 is still convex.
-        exp_concavity: α, if each exp(−α·loss) is concave.
+        gradient_norm: a length that no gradient exceeds. By default it is the longest gradient at a
+            few extreme points for each row. A run that meets a longer one has no bound.
+        strong_convexity: μ, if each loss less μ‖x‖²/2 is still convex; 0 by default.
+        exp_concavity: α, if each exp(−α·loss) is concave; 0 by default.
     """
 
     loss: Callable[[Any, Any], Any] = field()  # type: ignore[assignment]
@@ -39,10 +40,10 @@ class Convex(ConvexRegime):
     def __post_init__(self) -> None:
         object.__setattr__(self, "data", _as_arrays(self.data))
 
-    def sample(self, key: jax.Array, t: jax.Array) -> Any:
+    def sample(self, key: jax.Array, t: jax.Array) -> PyTree:
         return jax.tree.map(lambda table: tabular.row_at(table, t), self.data)
 
-    def rows(self) -> Any:
+    def rows(self) -> PyTree:
         if type(self).sample is not Convex.sample or type(self).draw is not Convex.draw:
             return None
         shapes = [np.shape(table) for table in jax.tree.leaves(self.data)]
@@ -64,11 +65,17 @@ class Convex(ConvexRegime):
         setting = super().setting_for(rounds)
         if (rows := self.rows()) is None:
             return setting
-        found = probed(self.first_cell(), jax.tree.map(lambda table: table[:rounds], rows))
-        if self.gradient_norm is None and np.isfinite(found.norm):
-            setting = ConvexRegime.setting_for(self._replace(gradient_norm=found.norm or 1), rounds)
-        if self.domain.is_simplex and np.isfinite(found.norm):
-            setting = replace(setting, loss_range=tabular.usual_range(found.low, found.high))
+        gradients = probe_gradients(
+            self.first_cell(), jax.tree.map(lambda table: table[:rounds], rows)
+        )
+        if self.gradient_norm is None and np.isfinite(gradients.norm):
+            setting = ConvexRegime.setting_for(
+                self._replace(gradient_norm=gradients.norm or 1), rounds
+            )
+        if self.domain.is_simplex and np.isfinite(gradients.norm):
+            setting = replace(
+                setting, loss_range=tabular.usual_range(gradients.low, gradients.high)
+            )
         return setting
 
 
@@ -84,6 +91,7 @@ def _as_tree(data: Any) -> Any:
 
 
 def _as_arrays(data: Any) -> Any:
+    """Return the data as a pytree of read-only arrays, having checked that their labels agree."""
     parts, tree = jax.tree.flatten_with_path(_as_tree(data), lambda part: isinstance(part, list))
     tabular.check_paired({f"Convex.data{jax.tree_util.keystr(at)}": x for at, x in parts}, axes=1)
     try:

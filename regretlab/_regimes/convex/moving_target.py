@@ -11,29 +11,33 @@ from regretlab import ConvexRegime, InputError, Setting, Stream, field
 from regretlab._maths.value import Field, Numbers
 from regretlab._regimes.convex.random_linear import random_signs
 
-_REACH = 0.5  # of a target, as a part of the way from the centre to the edge
+_TARGET_DISTANCE = 0.5  # as a fraction of the way from the centre to the edge
 
 
 class Row(NamedTuple):
-    """As drawn. With all rounding left to `loss`, the native kernel draws what XLA does."""
+    """One round's raw random numbers.
+
+    Arithmetic on them is left to `loss`, so that the native kernel and XLA draw identical rows.
+    """
 
     features: jax.Array  # [dimension]
     noise: jax.Array  # uniform on [0, 1)
-    ends: Any  # of this round's segment: uniform numbers for the targets' directions
-    progress: Any  # along it, as a numerator and a denominator
+    ends: list[jax.Array]  # uniform numbers that give the targets at the ends of this segment
+    progress: Any  # along the segment, as (numerator, denominator); None without drift
 
 
 class MovingTarget(ConvexRegime):
-    """The loss is (a·x − y)², with features a of random signs ±1/√d, and y = a·θ_t + noise.
+    """Online linear regression whose true coefficients θ_t, the target, switch or drift.
 
-    The risk of x is ‖x − θ_t‖²/d + noise². `dynamic_regret` is against the targets θ_t.
+    The loss of x is (a·x − y)², where the features a are random signs ±1/√d and y = a·θ_t + noise.
+    The risk of x is ‖x − θ_t‖²/d + noise². `dynamic_regret` is against the targets.
 
     Attributes:
-        domain: a `Ball`, `Box` or `Simplex`.
-        switches: how often the target changes, in segments of equal length. Each seed has its own
-            targets, halfway from the centre to the edge in a random direction.
-        drift: whether it moves steadily from each target to the next, and does not jump.
-        noise: the standard deviation of the noise, which is uniform.
+        domain: a `Ball`, `Box` or `Simplex`, of dimension d.
+        switches: how many times the target changes, in segments of equal length; 0 by default. Each
+            seed has its own targets, halfway from the centre to the edge in a random direction.
+        drift: whether the target moves steadily from one place to the next. By default it jumps.
+        noise: the standard deviation of the noise, which is uniform; 0.1 by default.
     """
 
     domain: Any
@@ -44,7 +48,7 @@ class MovingTarget(ConvexRegime):
 
     @property
     def gradient_norm(self) -> float:
-        return 2 * (self.domain.radius * (1 + _REACH) + math.sqrt(3) * self.noise)
+        return 2 * (self.domain.radius * (1 + _TARGET_DISTANCE) + math.sqrt(3) * self.noise)
 
     @property
     def exp_concavity(self) -> float:
@@ -59,13 +63,13 @@ class MovingTarget(ConvexRegime):
         span = jnp.maximum(rounds - 1, 1) if drifts else rounds
         passed = (t - 1) * (switches if drifts else switches + 1)
         segment = jax.lax.div(passed, span) if switches else 0
-        ends = [memory.branch(segment + i).uniform((dimension,)) for i in range(1 + drifts)]
+        ends = [memory.branch(segment + i).uniform((dimension,)) for i in range(2 if drifts else 1)]
         features = random_signs(stream.branch(0), dimension, 1.0)
         progress = (passed - segment * span, span) if drifts else None
         return memory, Row(features, stream.branch(1).uniform(), ends, progress)
 
     def target(self, row: Row) -> jax.Array:
-        first, *later = map(self._towards, row.ends)
+        first, *later = map(self._target_in_direction, row.ends)
         if not later:
             return first
         return first + (row.progress[0] / row.progress[1]).astype(first.dtype) * (later[0] - first)
@@ -84,6 +88,6 @@ class MovingTarget(ConvexRegime):
         times = (-(-j * rounds // segments) + 1 for j in range(1, segments))
         return replace(setting, switch_times=() if self.drift else tuple(times))
 
-    def _towards(self, uniforms: jax.Array) -> jax.Array:
+    def _target_in_direction(self, uniforms: jax.Array) -> jax.Array:
         centre = self.domain.centre.astype(uniforms.dtype)
-        return centre + _REACH * (self.domain.least_linear(uniforms - 0.5) - centre)
+        return centre + _TARGET_DISTANCE * (self.domain.least_linear(uniforms - 0.5) - centre)

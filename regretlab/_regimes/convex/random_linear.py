@@ -11,14 +11,14 @@ from regretlab._maths.value import Field, Numbers
 
 
 class RandomLinear(ConvexRegime):
-    """The loss is g·x, where each coordinate of g is ±G/√d by a fair coin.
+    """Linear losses g·x, where each coordinate of g is ±G/√d by the toss of a fair coin.
 
     Every learner expects to lose 0. So on a ball of radius R its mean regret is R·E‖Σg‖, which is
-    at least RG√(n/2): no rule beats √n.
+    at least RG√(n/2). No rule can have regret of a lower order than √n here.
 
     Attributes:
-        domain: a `Ball`, `Box` or `Simplex`.
-        gradient_norm: G.
+        domain: a `Ball`, `Box` or `Simplex`, of dimension d.
+        gradient_norm: G, the length of every gradient; 1 by default.
     """
 
     domain: Any
@@ -37,5 +37,6 @@ class RandomLinear(ConvexRegime):
 
 
 def random_signs(stream: Stream, dimension: int, length: float) -> jax.Array:
+    """Return a vector of this length whose coordinates have equal size and random signs."""
     size = length / dimension**0.5
     return jnp.where(stream.bernoulli(jnp.full(dimension, 0.5)), size, -size)

@@ -1,6 +1,4 @@
-"""Experts that never change their minds."""
-
-from typing import Any
+"""Experts that always make the same prediction."""
 
 import jax
 import jax.numpy as jnp
@@ -8,19 +6,19 @@ import numpy as np
 
 from regretlab import InputError, field
 from regretlab._maths.value import Array, Number, Vector
-from regretlab._regimes.experts.expert import Clues, Expert
+from regretlab._regimes.experts.expert import Expert, ExpertInputs
 from regretlab._regimes.processes.process import LARGEST, Interval
 
 
 class Constants(Expert):
-    """One expert for each value, who always predicts it.
+    """Experts for `Prediction` that each always predict one value.
 
     Attributes:
-        values: [experts]. Give this or `grid`.
-        grid: how many values to space evenly from `low` to `high`. A fine grid stands for a
-            continuum.
-        low: the grid's first value.
-        high: its last.
+        values: their predictions [experts]. Give either this or `grid`.
+        grid: how many values to space evenly from `low` to `high`. A fine grid approximates a
+            continuum of experts.
+        low: the grid's first value; 0 by default.
+        high: the grid's last value; 1 by default.
     """
 
     values: Vector = field(default=None, low=-LARGEST, high=LARGEST, ndim=1)
@@ -30,7 +28,7 @@ class Constants(Expert):
 
     _affine = True
 
-    def predict(self, state: Any, covariates: jax.Array | None) -> Array:
+    def predict(self, state: None, covariates: jax.Array | None) -> Array:
         if (self.values is None) == (self.grid is None):
             raise InputError("Constants needs values or grid, but not both")
         if self.grid is not None:
@@ -40,9 +38,9 @@ class Constants(Expert):
             raise InputError(f"Constants.values must have shape [experts], not {self.values.shape}")
         return self.values
 
-    def _reach(self, span: Interval | None, limits: Interval | None) -> Interval:
+    def _advice_range(self, span: Interval | None, limits: Interval | None) -> Interval:
         ends = np.append(self.low, self.high) if self.values is None else self.values
         return float(ends.min()), float(ends.max())
 
-    def _advise(self, state: Any, clues: Clues) -> jax.Array:
-        return super()._advise(state, clues._replace(limits=None))
+    def _advise(self, state: None, inputs: ExpertInputs) -> jax.Array:
+        return super()._advise(state, inputs._replace(limits=None))

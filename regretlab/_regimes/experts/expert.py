@@ -1,17 +1,17 @@
-"""The expert protocol."""
+"""The base class of the experts that `Prediction` fits online."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from regretlab import InputError, Parameters
-from regretlab._maths.value import Numeric
+from regretlab._maths.value import Numeric, State
 from regretlab._regimes.processes.process import Interval
 
 
-class Clues(NamedTuple):
-    """What there is to go on before an outcome, besides an expert's own state."""
+class ExpertInputs(NamedTuple):
+    """What an expert may use to predict an outcome, besides its state."""
 
     covariates: jax.Array | None  # [features]
     guess: Numeric  # for an expert without data: the middle of `limits`, else the last outcome
@@ -19,58 +19,65 @@ class Clues(NamedTuple):
 
 
 class Expert(Parameters):
-    """A model, or a fixed number of models, fitted one outcome at a time.
+    """The base class of models that `Prediction` fits one outcome at a time.
 
-    Declare parameters as annotated fields, and write the methods with JAX. `predict` is always
-    called before `update` sees the outcome. Predictions are clipped to the outcomes' range.
+    One instance may hold a fixed number of models, each of which counts as an expert. Declare
+    parameters as annotated fields, and write `predict` with JAX. Add `init` and `update` if it
+    learns. `predict` is always called before `update` sees the outcome. Predictions are clipped to
+    the outcomes' range.
     """
 
-    _affine = False  # as `Pool.affine` asks
+    _affine = False  # see `Pool.affine`
     _claims = ("_affine",)
 
-    def init(self, features: int) -> Any:
-        """The state before any data: any pytree of arrays. `features` may be 0."""
+    def init(self, features: int) -> State:
+        """Return the state before any data, given the number of covariates, which may be 0."""
         return None
 
-    def predict(self, state: Any, covariates: jax.Array | None) -> Numeric:
-        """The next outcome: one number, or one for each model [models]."""
+    def predict(self, state: State, covariates: jax.Array | None) -> Numeric:
+        """Return the prediction of the next outcome: one number, or one for each model.
+
+        `covariates` has shape [features], or is None if the process has none.
+        """
         raise NotImplementedError("an expert must define predict(self, state, covariates)")
 
-    def update(self, state: Any, covariates: jax.Array | None, outcome: jax.Array) -> Any:
-        """The state after one more outcome."""
+    def update(self, state: State, covariates: jax.Array | None, outcome: jax.Array) -> State:
+        """Return the state after one more outcome."""
         return state
 
-    # On the host.
+    # This method runs on the host.
 
-    def _reach(self, span: Interval | None, limits: Interval | None) -> Interval | None:
-        """An interval that holds all advice, when the outcomes lie in `span`."""
+    def _advice_range(self, span: Interval | None, limits: Interval | None) -> Interval | None:
+        """Return an interval that contains all advice if outcomes lie in `span`, or None."""
         return limits
 
-    # On the device.
+    # The methods below are traced by JAX.
 
-    def _initial(self, features: int) -> Any:
+    def _initial(self, features: int) -> State:
         with self.blaming("init"):
             return jax.tree.map(jnp.asarray, self.init(features))
 
-    def _advise(self, state: Any, clues: Clues) -> jax.Array:
-        """[models]."""
+    def _advise(self, state: State, inputs: ExpertInputs) -> jax.Array:
+        """Return the predictions [models], checked and clipped to the outcomes' range."""
         with self.blaming("predict"):
-            advice = jnp.asarray(self._unclipped(state, clues), float)
+            advice = jnp.asarray(self._raw_prediction(state, inputs), float)
         if advice.ndim > 1 or not advice.size:
             raise InputError(
                 f"{type(self).__name__}.predict must return one number, or shape [models], "
                 f"not {advice.shape}"
             )
-        return advice.ravel() if clues.limits is None else jnp.clip(advice.ravel(), *clues.limits)
+        return advice.ravel() if inputs.limits is None else jnp.clip(advice.ravel(), *inputs.limits)
 
-    def _unclipped(self, state: Any, clues: Clues) -> Numeric:
-        return self.predict(state, clues.covariates)
+    def _raw_prediction(self, state: State, inputs: ExpertInputs) -> Numeric:
+        return self.predict(state, inputs.covariates)
 
-    def _fitted(self, state: Any, covariates: jax.Array | None, outcome: jax.Array) -> Any:
+    def _checked_update(
+        self, state: State, covariates: jax.Array | None, outcome: jax.Array
+    ) -> State:
         with self.blaming("update"):
-            later = self.update(state, covariates, outcome)
-            return self.carried(state, later, "update")
+            next_state = self.update(state, covariates, outcome)
+            return self.carried(state, next_state, "update")
 
-    def _wait(self, state: Any, outcome: jax.Array) -> Any:
-        """The state after a round before this expert's birth."""
+    def _before_birth(self, state: State, outcome: jax.Array) -> State:
+        """Return the state after a round before this expert's birth."""
         return state

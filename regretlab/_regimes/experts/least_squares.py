@@ -13,15 +13,15 @@ from regretlab._regimes.processes.process import LARGEST
 
 
 class LeastSquares(Expert):
-    """One expert for each j, who regresses the outcome on the first j covariates.
+    """Experts for `Prediction` that regress the outcome on the first j covariates, for each j.
 
     A model predicts as the next smaller one until it has two more points than coefficients. A
     covariate that is collinear with earlier ones gets coefficient 0.
 
     Attributes:
         features: the sizes j; by default 1, 2, …, up to all the covariates.
-        intercept: whether to fit one.
-        ridge: the penalty on the sum of the squared slopes.
+        intercept: whether to fit an intercept; False by default.
+        ridge: the penalty on the sum of the squared slopes; 0 by default.
     """
 
     features: Any = field(default=None, static=True, vector=True)
@@ -43,8 +43,10 @@ class LeastSquares(Expert):
         return NestedFit.empty(slopes, self.intercept, self.ridge)
 
     def predict(self, state: NestedFit, covariates: Any) -> jax.Array:
-        found = state.predictions(self._row(covariates), self.intercept)
-        return jnp.stack([found[size + self.intercept] for size in self._sizes(len(covariates))])
+        predictions = state.predictions(self._row(covariates), self.intercept)
+        return jnp.stack(
+            [predictions[size + self.intercept] for size in self._sizes(len(covariates))]
+        )
 
     def update(self, state: NestedFit, covariates: Any, outcome: jax.Array) -> NestedFit:
         return state.updated(self._row(covariates), outcome)

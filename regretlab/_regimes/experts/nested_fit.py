@@ -14,24 +14,28 @@ from regretlab import InputError
 from regretlab._maths.value import Numeric
 
 MOST_COLUMNS = 32
-_COLLINEAR = 1e-11  # what is left of an entry is rounding if it is this small beside its terms
+_COLLINEAR = 1e-11  # a remainder this small, relative to its terms, is only rounding error
 _SPARE_POINTS = 2  # with fewer points to spare, a fit to normal data has infinite mean risk
 
 
 class NestedFit(NamedTuple):
     scales: tuple[jax.Array, ...]  # D
     rows: tuple[jax.Array, ...]  # row i of U, to the right of its diagonal
-    seen: jax.Array
+    seen: jax.Array  # how many rows have been fitted
 
     @classmethod
     def empty(cls, slopes: int, intercept: bool, ridge: Numeric) -> "NestedFit":
-        """The intercept is the first column, and is not penalised."""
-        scales = (jnp.zeros(()),) * intercept + (jnp.asarray(ridge, float),) * slopes
+        """Return a fit to no data. The intercept is the first column, and is not penalised."""
+        unpenalised = (jnp.zeros(()),) if intercept else ()
+        scales = unpenalised + (jnp.asarray(ridge, float),) * slopes
         rows = tuple(jnp.zeros(len(scales) - i) for i in range(len(scales)))
         return cls(scales, rows, jnp.zeros(()))
 
     def updated(self, x: jax.Array, outcome: jax.Array, weight: Numeric = 1.0) -> "NestedFit":
-        """With one more row. A column that so far depends on earlier ones keeps coefficient 0."""
+        """Return the fit with one more row.
+
+        A column that so far depends linearly on earlier ones keeps coefficient 0.
+        """
         seen, scales, rows = self.seen + weight, [], []
         rest = jnp.concatenate([x, outcome[None]])
         size = jnp.abs(rest)
@@ -46,14 +50,19 @@ class NestedFit(NamedTuple):
         return NestedFit(tuple(scales), tuple(rows), seen)
 
     def predictions(self, x: jax.Array, intercept: bool) -> list[jax.Array]:
-        """From the first 0, 1, 2, … columns. A model with too few points is the next smaller."""
-        found, rest = [jnp.zeros(())], x
+        """Return the predictions from the first 0, 1, 2, … columns.
+
+        A model with too few points predicts as the next smaller one.
+        """
+        predictions, rest = [jnp.zeros(())], x
         for columns, row in enumerate(self.rows, start=1):
             needed = 1 if intercept and columns == 1 else columns + _SPARE_POINTS
-            found.append(found[-1] + jnp.where(self.seen >= needed, rest[0] * row[-1], 0))
+            predictions.append(
+                predictions[-1] + jnp.where(self.seen >= needed, rest[0] * row[-1], 0)
+            )
             if columns < len(self.rows):
                 rest = rest[1:] - rest[0] * row[:-1]
-        return found
+        return predictions
 
 
 def design_row(values: jax.Array, intercept: bool) -> jax.Array:
@@ -61,7 +70,7 @@ def design_row(values: jax.Array, intercept: bool) -> jax.Array:
 
 
 def checked_sizes(label: str, sizes: Any) -> tuple[int, ...]:
-    """How many slopes each model has."""
+    """Check the number of slopes that each model is to have, and return them as a tuple."""
     listed = tuple(sizes) if isinstance(sizes, tuple | list | range) else (sizes,)
     if not listed or not all(size in range(MOST_COLUMNS + 1) for size in listed):
         raise InputError(

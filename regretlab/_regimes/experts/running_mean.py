@@ -8,7 +8,7 @@ import numpy as np
 
 from regretlab import InputError, field
 from regretlab._maths.value import Number, Numeric
-from regretlab._regimes.experts.expert import Clues, Expert
+from regretlab._regimes.experts.expert import Expert, ExpertInputs
 from regretlab._regimes.processes.process import LARGEST, Interval
 
 
@@ -18,7 +18,7 @@ class MeanState(NamedTuple):
 
 
 class RunningMean(Expert):
-    """Predicts the mean of the outcomes that it has seen.
+    """An expert for `Prediction` that predicts the mean of the outcomes that it has seen.
 
     Attributes:
         default: its prediction before any data. Left out, it is the middle of the outcomes' range;
@@ -36,15 +36,15 @@ class RunningMean(Expert):
         return MeanState(jnp.zeros(()), jnp.zeros(()))
 
     def predict(self, state: MeanState, covariates: jax.Array | None) -> jax.Array:
-        return self._shrunk(state, 0.5)
+        return self._shrink_to_default(state, 0.5)
 
     def update(
         self, state: MeanState, covariates: jax.Array | None, outcome: jax.Array
     ) -> MeanState:
-        seen = state.seen + 1  # XLA would round a division here in one way for each shape of tile
+        seen = state.seen + 1  # times 1/seen, as XLA's rounding of a division varies by tile shape
         return MeanState(state.mean + (outcome - state.mean) * (1 / seen), seen)
 
-    def _reach(self, span: Interval | None, limits: Interval | None) -> Interval | None:
+    def _advice_range(self, span: Interval | None, limits: Interval | None) -> Interval | None:
         if limits is None and self.default is None and self.pseudocount is not None:
             raise InputError("RunningMean.pseudocount needs a default, as outcomes have no range")
         if limits is not None or span is None:
@@ -52,12 +52,12 @@ class RunningMean(Expert):
         ends = np.append(span, 0 if self.default is None else self.default)
         return float(ends.min()), float(ends.max())
 
-    def _unclipped(self, state: MeanState, clues: Clues) -> jax.Array:
+    def _raw_prediction(self, state: MeanState, inputs: ExpertInputs) -> jax.Array:
         if type(self).predict is not RunningMean.predict:
-            return self.predict(state, clues.covariates)
-        return self._shrunk(state, clues.guess)
+            return self.predict(state, inputs.covariates)
+        return self._shrink_to_default(state, inputs.guess)
 
-    def _shrunk(self, state: MeanState, guess: Numeric) -> jax.Array:
+    def _shrink_to_default(self, state: MeanState, guess: Numeric) -> jax.Array:
         default, mean = guess if self.default is None else self.default, state.mean
         if self.pseudocount is not None:
             mean += (default - mean) * self.pseudocount * (1 / (state.seen + self.pseudocount))

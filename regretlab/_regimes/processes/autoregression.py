@@ -17,15 +17,16 @@ _LARGEST_ROOT = 1 - 1e-7  # a repeated unit root is computed no more accurately 
 
 
 class Autoregression(Segmented):
-    """y_t − μ = φ_1 (y_{t−1} − μ) + … + φ_p (y_{t−p} − μ) + σε_t, with ε ~ N(0, 1).
+    """An autoregressive process of order p, as a source of outcomes for `Prediction`.
 
-    It starts from the stationary distribution of its first segment. Every segment must have one.
+    y_t − μ = φ_1 (y_{t−1} − μ) + … + φ_p (y_{t−p} − μ) + σε_t, with ε ~ N(0, 1). It starts from the
+    stationary distribution of its first segment, and every segment must be stationary.
 
     Attributes:
         coefficients: φ [p], or [segments, p] if it changes.
-        sigma: σ.
-        mean: μ.
-        times: the first round of each later segment; by default the segments are equal.
+        sigma: σ, the standard deviation of the noise; 1 by default.
+        mean: μ; 0 by default.
+        times: the first round of each segment after the first; by default the segments are equal.
     """
 
     coefficients: Vector = field(low=-LARGEST, high=LARGEST, vector=True)
@@ -50,7 +51,7 @@ class Autoregression(Segmented):
         super()._check(rounds, burn_in, loss)
 
     def _initial(self, stream: Stream) -> jax.Array:
-        """The last p deviations from the mean, newest first.
+        """Draw the last p deviations from the mean, newest first, from the stationary law.
 
         Levinson's recursion, run backwards, gives the best predictor from each shorter past and
         its error variance. Drawing from those in turn is drawing from the stationary law.
@@ -70,10 +71,10 @@ class Autoregression(Segmented):
             lags = jnp.concatenate([newest[None], lags])
         return lags
 
-    def _observed(
+    def _observe(
         self, state: jax.Array, stream: Stream, t: jax.Array, rounds: jax.Array
-    ) -> tuple[Any, Observation]:
-        expected = (self._now(by_segment(self.coefficients), t, rounds) * state).sum()
+    ) -> tuple[jax.Array, Observation]:
+        expected = (self._value_in_round(by_segment(self.coefficients), t, rounds) * state).sum()
         deviation = expected + self.sigma * stream.normal()
         lags = jnp.concatenate([deviation[None], state])[:-1]
         law = NormalLaw(self.mean + expected, self.sigma**2)

@@ -12,12 +12,12 @@ from regretlab._regimes.processes.segments import Segmented
 
 
 class Bernoulli(Segmented):
-    """Independent outcomes of 0 or 1.
+    """Independent outcomes of 0 or 1, as a process for `Prediction`.
 
     Attributes:
         mean: the probability of 1; 0.5 by default. A sequence is swept.
-        means: in place of `mean`, one for each segment.
-        times: the first round of each later segment; by default the segments are equal.
+        means: in place of `mean`, a probability [segments] for each segment of the run.
+        times: the first round of each segment after the first; by default the segments are equal.
     """
 
     mean: Number = field(default=None, low=0, high=1)
@@ -31,14 +31,14 @@ class Bernoulli(Segmented):
         return {"means": self.means}
 
     def _check(self, rounds: int, burn_in: int, loss: Loss) -> None:
-        self._check_list("mean", "means")
+        self._check_one_or_many("mean", "means")
         if loss.name == "percentage":
             raise InputError("percentage loss divides by the outcome, which Bernoulli makes 0")
         super()._check(rounds, burn_in, loss)
 
-    def _observed(
-        self, state: Any, stream: Stream, t: jax.Array, rounds: jax.Array
-    ) -> tuple[Any, Observation]:
-        mean = self._now(self.means, t, rounds, 0.5 if self.mean is None else self.mean)
+    def _observe(
+        self, state: None, stream: Stream, t: jax.Array, rounds: jax.Array
+    ) -> tuple[None, Observation]:
+        mean = self._value_in_round(self.means, t, rounds, 0.5 if self.mean is None else self.mean)
         law = BernoulliLaw(mean, mean * (1 - mean))
         return None, Observation(stream.bernoulli(mean).astype(float), law)

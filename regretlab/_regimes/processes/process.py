@@ -1,12 +1,12 @@
-"""The process protocol."""
+"""The base class of processes, which are the sources of outcomes for `Prediction`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from regretlab import InputError, Loss, Parameters, Regime, Stream
-from regretlab._maths.value import Array, Numeric
+from regretlab._maths.value import Array, Numeric, State
 from regretlab._regimes.processes.laws import Law
 
 Interval = tuple[float, float]
@@ -15,6 +15,8 @@ LARGEST = 1e100  # of an outcome or a parameter, so that sums of squares stay fi
 
 
 class Observation(NamedTuple):
+    """One round's outcome, with what is known about how it was drawn."""
+
     outcome: Array
     law: Law | None = None  # of the outcome, given the past and the covariates
     covariates: jax.Array | None = None  # [features]
@@ -22,49 +24,54 @@ class Observation(NamedTuple):
 
 
 class Process(Parameters):
-    """A source of outcomes, written for one round of one run.
+    """The base class of sources of outcomes for `Prediction`.
 
-    Declare parameters as annotated fields, and write `sample` with JAX. The rest is optional. A
-    class that sets `outcome_range = (low, high)` gets tuned defaults and bounds.
+    Declare parameters as annotated fields, and write `sample` with JAX, for one round of one run.
+    The other methods are optional. If the class sets `outcome_range = (low, high)`, forecasters get
+    tuned defaults and bounds.
     """
 
-    _keeps_range = False  # whether no run need watch it
+    _keeps_range = False  # whether outcomes are sure to stay in range, so runs need not check
     _claims = ("_keeps_range",)
     _optional = ("outcome_range",)
 
-    def init(self, key: jax.Array) -> Any:
-        """The state before the first round: any pytree of arrays."""
+    def init(self, key: jax.Array) -> State:
+        """Return the state before the first round, which may be any pytree of arrays."""
         return self._initial(Stream.of(key))
 
-    def covariates(self, state: Any) -> jax.Array | None:
-        """What the experts see [features] before they predict the next outcome."""
+    def covariates(self, state: State) -> jax.Array | None:
+        """Return what the experts see [features] before they predict the outcome, or None."""
         return None
 
-    def sample(self, state: Any, key: jax.Array, t: jax.Array) -> tuple[Any, Numeric]:
-        """(next state, outcome) for round t = 1, 2, …; t ≤ 0 in a burn-in."""
-        state, seen = self._observed(state, Stream.of(key), t, Regime.extent()[0])
-        return state, seen.outcome
+    def sample(self, state: State, key: jax.Array, t: jax.Array) -> tuple[State, Numeric]:
+        """Return the next state and the outcome of round t = 1, 2, …. In a burn-in, t ≤ 0."""
+        state, observation = self._observe(state, Stream.of(key), t, Regime.extent()[0])
+        return state, observation.outcome
 
-    def moments(self, state: Any, t: jax.Array) -> tuple[Numeric, Numeric] | None:
-        """(mean, variance) of round t's outcome given the state, which make its risks known."""
+    def moments(self, state: State, t: jax.Array) -> tuple[Numeric, Numeric] | None:
+        """Return the mean and variance of round t's outcome given the state, or None.
+
+        With them, results include the risks.
+        """
         return None
 
-    # On the host, where numeric fields are arrays over the cells of the sweep.
+    # The methods below run on the host, where numeric fields are arrays over a sweep's cells.
 
     def _length(self) -> int | None:
+        """Return how many outcomes there are, or None if there is no limit."""
         return None
 
     def _check(self, rounds: int, burn_in: int, loss: Loss) -> None:
         """Raise `InputError` if these rounds cannot be drawn, or scored with this loss."""
-        low, high = self._span(rounds + burn_in) or (-jnp.inf, jnp.inf)
+        low, high = self._hindsight_range(rounds + burn_in) or (-jnp.inf, jnp.inf)
         if loss.name == "log" and (low < 0 or high > 1):
             raise InputError(
                 f"log loss needs outcomes in [0, 1], and those of {type(self).__name__} "
                 "are not known to be"
             )
 
-    def _limits(self) -> Interval | None:
-        """The interval of the outcomes that experts are told in advance."""
+    def _stated_range(self) -> Interval | None:
+        """Return the range of the outcomes that experts are told in advance, or None."""
         stated = getattr(self, "outcome_range", None)
         try:
             limits = None if stated is None else tuple(map(float, stated))
@@ -79,54 +86,54 @@ class Process(Parameters):
             )
         return limits[0], limits[1]
 
-    def _span(self, count: int) -> Interval | None:
-        """An interval that holds the first `count` outcomes, if only in hindsight."""
-        return self._limits()
+    def _hindsight_range(self, count: int) -> Interval | None:
+        """Return an interval that contains the first `count` outcomes, or None."""
+        return self._stated_range()
 
     def _change_times(self, rounds: int) -> list[int]:
         return []
 
-    # On the device.
+    # The methods below are traced by JAX.
 
-    def _first(self, stream: Stream) -> Any:
+    def _first(self, stream: Stream) -> State:
         if type(self).init is Process.init:
             return self._initial(stream)
         with self.blaming("init"):
             return jax.tree.map(jnp.asarray, self.init(stream.key()))
 
     def _next(
-        self, state: Any, stream: Stream, t: jax.Array, rounds: jax.Array
-    ) -> tuple[Any, Observation]:
-        """What a public method gives takes the place of what `_observed` would."""
+        self, state: State, stream: Stream, t: jax.Array, rounds: jax.Array
+    ) -> tuple[State, Observation]:
+        """Return the next state and observation. Public methods override parts of `_observe`."""
         with self.blaming("sample"):
             if type(self).sample is Process.sample:
-                later, seen = self._observed(state, stream, t, rounds)
+                next_state, observation = self._observe(state, stream, t, rounds)
             else:
-                drawn = self.sample(state, stream.key(), t)
-                if not isinstance(drawn, tuple) or len(drawn) != 2:
+                sampled = self.sample(state, stream.key(), t)
+                if not isinstance(sampled, tuple) or len(sampled) != 2:
                     raise InputError(f"{type(self).__name__}.sample must return (state, outcome)")
-                later, seen = (
-                    self.carried(state, drawn[0], "sample"),
-                    Observation(_scalar(drawn[1])),
+                next_state, observation = (
+                    self.carried(state, sampled[0], "sample"),
+                    Observation(_scalar(sampled[1])),
                 )
         with self.blaming("covariates"):
             if (covariates := self.covariates(state)) is not None:
-                seen = seen._replace(
+                observation = observation._replace(
                     covariates=jnp.ravel(jnp.asarray(covariates, float)), marginal=None
                 )
         with self.blaming("moments"):
             if (moments := self.moments(state, t)) is not None:
-                seen = seen._replace(law=Law(*map(_scalar, moments)), marginal=None)
-        return later, seen
+                observation = observation._replace(law=Law(*map(_scalar, moments)), marginal=None)
+        return next_state, observation
 
     # A process whose whole law is known writes these two, in place of `init` and `sample`.
 
-    def _initial(self, stream: Stream) -> Any:
+    def _initial(self, stream: Stream) -> State:
         return None
 
-    def _observed(
-        self, state: Any, stream: Stream, t: jax.Array, rounds: jax.Array
-    ) -> tuple[Any, Observation]:
+    def _observe(
+        self, state: State, stream: Stream, t: jax.Array, rounds: jax.Array
+    ) -> tuple[State, Observation]:
         raise NotImplementedError("a process must define sample(self, state, key, t)")
 
 

@@ -13,12 +13,14 @@ from regretlab._regimes.processes.segments import Segmented, by_segment, check_c
 
 
 class Regression(Segmented):
-    """y = θ·x + σε, with x ~ N(0, I) shown to the experts and ε ~ N(0, 1).
+    """A linear model with random covariates, as a process for `Prediction`.
+
+    The outcome is y = θ·x + σε, with ε ~ N(0, 1). The experts are shown x ~ N(0, I).
 
     Attributes:
         coefficients: θ [features], or [segments, features] if it changes.
-        sigma: σ.
-        times: the first round of each later segment; by default the segments are equal.
+        sigma: σ, the standard deviation of the noise; 1 by default.
+        times: the first round of each segment after the first; by default the segments are equal.
     """
 
     coefficients: Vector = field(low=-LARGEST, high=LARGEST, vector=True)
@@ -33,10 +35,10 @@ class Regression(Segmented):
         check_coefficients(self)
         super()._check(rounds, burn_in, loss)
 
-    def _observed(
-        self, state: Any, stream: Stream, t: jax.Array, rounds: jax.Array
-    ) -> tuple[Any, Observation]:
-        theta = self._now(by_segment(self.coefficients), t, rounds)
+    def _observe(
+        self, state: None, stream: Stream, t: jax.Array, rounds: jax.Array
+    ) -> tuple[None, Observation]:
+        theta = self._value_in_round(by_segment(self.coefficients), t, rounds)
         covariates = stream.branch(0).normal(theta.shape)
         mean, variance = (theta * covariates).sum(), self.sigma**2
         line = jnp.concatenate([jnp.zeros(1), theta])

@@ -1,4 +1,4 @@
-"""What the processes whose parameters change at given times share."""
+"""The base class of processes whose parameters change at given times."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ class Segmented(Process, kw_only=True):
     times: Vector = field(default=None, ndim=1)
 
     def _schedules(self) -> dict[str, Any]:
-        """By name, each parameter that has a first axis of segments; None if it is not given."""
+        """Return by name each parameter that has a first axis of segments, or None if unset."""
         raise NotImplementedError
 
     def _segments(self) -> int:
@@ -39,8 +39,8 @@ class Segmented(Process, kw_only=True):
         elif np.any(self.times % 1 != 0) or np.any(np.diff([1, *self.times, rounds + 1]) <= 0):
             raise InputError(f"{owner}.times must be increasing whole numbers from 2 to {rounds}")
 
-    def _check_list(self, one: str, many: str) -> None:
-        """A parameter comes as one number, which may be swept, or as one for each segment."""
+    def _check_one_or_many(self, one: str, many: str) -> None:
+        """Check a parameter that is given either as one number or as a list by segment."""
         owner, values = type(self).__name__, getattr(self, many)
         if values is not None and getattr(self, one) is not None:
             raise InputError(f"{owner} takes {one} or {many}, but not both")
@@ -53,12 +53,15 @@ class Segmented(Process, kw_only=True):
         segments = self._segments()
         return [-(-j * rounds // segments) + 1 for j in range(1, segments)]
 
-    def _now(
-        self, schedule: Array | None, t: jax.Array, rounds: jax.Array, otherwise: Numeric = 0
+    def _value_in_round(
+        self, schedule: Array | None, t: jax.Array, rounds: jax.Array, default: Numeric = 0
     ) -> Array:
-        """Round t's entry of a schedule [segments, …]. A burn-in belongs to the first segment."""
+        """Return round t's entry of a schedule [segments, …], or `default` if there is none.
+
+        A burn-in belongs to the first segment.
+        """
         if schedule is None:
-            return jnp.asarray(otherwise, float)
+            return jnp.asarray(default, float)
         if len(schedule) == 1:
             return schedule[0].astype(float)
         if self.times is None:
@@ -79,5 +82,5 @@ def check_coefficients(owner: Any) -> None:
 
 
 def by_segment(coefficients: Array) -> Array:
-    """[segments, coefficients]."""
+    """Return the coefficients with shape [segments, coefficients], even for one segment."""
     return coefficients.reshape(-1, coefficients.shape[-1])

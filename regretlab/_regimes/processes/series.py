@@ -1,4 +1,4 @@
-"""Outcomes that are given."""
+"""A process that replays given outcomes."""
 
 from typing import Any
 
@@ -14,13 +14,15 @@ from regretlab._regimes.tabular import check_paired
 
 
 class Series(Process):
-    """A given series, the same for every seed. Its risks are not known.
+    """A given series of outcomes, as a process for `Prediction`.
+
+    It is the same for every seed, and its risks are not known.
 
     Attributes:
-        outcomes: [rounds], without gaps.
-        features: [rounds, features], the covariates that experts see before each outcome.
-        outcome_range: an interval that the outcomes were known in advance to lie in. By default
-            it is [0, 1] if they fit in that, and otherwise there is none.
+        outcomes: the series [rounds], with no missing values.
+        features: the covariates [rounds, features] that experts see before each outcome, if any.
+        outcome_range: an interval that the outcomes were known in advance to lie in. By default it
+            is [0, 1] if they fit in that, and otherwise there is none.
     """
 
     outcomes: Vector = field(vector=True)
@@ -40,11 +42,13 @@ class Series(Process):
         shape = np.shape(self.outcomes)
         if len(shape) != 1 or not shape[0]:
             raise InputError(f"a series must have shape [rounds], not {shape}")
-        found = np.shape(self.features)
-        if self.features is not None and (found[:1] != shape or len(found) > 2 or 0 in found):
+        features_shape = np.shape(self.features)
+        if self.features is not None and (
+            features_shape[:1] != shape or len(features_shape) > 2 or 0 in features_shape
+        ):
             raise InputError(
                 f"Series.features must have shape [{shape[0]}, features], a row for each outcome, "
-                f"not {found}"
+                f"not {features_shape}"
             )
         return shape[0]
 
@@ -53,27 +57,31 @@ class Series(Process):
         for name, values in {"the series": self.outcomes, "Series.features": self.features}.items():
             if values is not None:
                 values = values[: len(outcomes)].astype(float)
-                _refuse(np.isnan(values), f"{name} has a gap (NaN)", "fill it or drop it")
-                _refuse(np.abs(values) > LARGEST, f"{name} is infinite or above {LARGEST:g}")
-        if (limits := self._limits()) is not None:
+                _refuse_points(np.isnan(values), f"{name} has a gap (NaN)", "fill it or drop it")
+                _refuse_points(np.abs(values) > LARGEST, f"{name} is infinite or above {LARGEST:g}")
+        if (limits := self._stated_range()) is not None:
             outside = (outcomes < limits[0]) | (outcomes > limits[1])
-            _refuse(outside, f"the series is outside outcome_range {limits}")
+            _refuse_points(outside, f"the series is outside outcome_range {limits}")
         if loss.name == "log":
-            _refuse(np.abs(outcomes - 0.5) > 0.5, "the series leaves [0, 1]", "log loss needs that")
+            _refuse_points(
+                np.abs(outcomes - 0.5) > 0.5, "the series leaves [0, 1]", "log loss needs that"
+            )
         if loss.name == "percentage":
             scored = np.arange(len(outcomes)) >= burn_in
-            _refuse(scored & (outcomes == 0), "the series is 0", "percentage loss divides by it")
+            _refuse_points(
+                scored & (outcomes == 0), "the series is 0", "percentage loss divides by it"
+            )
 
-    def _span(self, count: int) -> Interval:
+    def _hindsight_range(self, count: int) -> Interval:
         outcomes = self.outcomes[:count]
-        return self._limits() or (float(outcomes.min()), float(outcomes.max()))
+        return self._stated_range() or (float(outcomes.min()), float(outcomes.max()))
 
     def _initial(self, stream: Stream) -> jax.Array:
         return jnp.zeros((), int)
 
-    def _observed(
+    def _observe(
         self, state: jax.Array, stream: Stream, t: jax.Array, rounds: jax.Array
-    ) -> tuple[Any, Observation]:
+    ) -> tuple[jax.Array, Observation]:
         def row(table: Array) -> jax.Array:
             return lax.dynamic_index_in_dim(table, state, keepdims=False).astype(float)
 
@@ -81,7 +89,7 @@ class Series(Process):
         return state + 1, Observation(row(self.outcomes), covariates=covariates)
 
 
-def _refuse(wrong: Array, what: str, remedy: str = "") -> None:
+def _refuse_points(wrong: Array, what: str, remedy: str = "") -> None:
     if (points := np.unique(np.nonzero(wrong)[0])).size:
         others = f" and {points.size - 1:,} more" if points.size > 1 else ""
         place = f"point {points[0] + 1:,} of {len(wrong):,}{others}"
