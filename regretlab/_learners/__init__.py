@@ -1,1 +1,1 @@
-"""One rule to a file."""
+"""The built-in forecasters, bandits and convex learners, with one rule to a file."""

@@ -14,7 +14,10 @@ _SHARES = ("b1", "b2", "b3", "momentum", "rho")  # these lie in [0, 1] throughou
 
 
 def optimizer_factory(optimizer: object, others: Parameters | None = None) -> Callable[..., Any]:
-    """A function from a learning rate and the `others` to an optimiser, given one or its name."""
+    """Return the function that makes an optimiser from a learning rate, given it or its name.
+
+    Any hyperparameter in `others` that the function does not take is refused.
+    """
     if isinstance(optimizer, str):
         named = {
             name: value
@@ -34,28 +37,32 @@ def optimizer_factory(optimizer: object, others: Parameters | None = None) -> Ca
     return optimizer
 
 
-def grouped(given: Any, more: Mapping[str, Any]) -> Parameters | None:
-    """Floats are traced. Anything else may set shapes or steer `if`, and so is static."""
+def group_hyperparameters(given: Any, more: Mapping[str, Any]) -> Parameters | None:
+    """Return the hyperparameters as the fields of one `Parameters`, or None if there are none.
+
+    Floats are traced. Anything else may set shapes or control flow, and so is static.
+    """
     if not isinstance(given, Mapping | Parameters | None):
         raise InputError(f"hyperparameters must be {{name: value}}, not {given!r:.80}")
     values = {**(vars(given) if isinstance(given, Parameters) else given or {}), **more}
     traced = {
         name: name in _SHARES or np.asarray(x).dtype.kind == "f" for name, x in values.items()
     }
-    return _rebuilt(tuple(traced.items()), values) if values else None
+    return _build_group(tuple(traced.items()), values) if values else None
 
 
-def _rebuilt(kinds: tuple[tuple[str, bool], ...], values: dict[str, Any]) -> Parameters:
-    return _group(kinds)(**values)
+def _build_group(kinds: tuple[tuple[str, bool], ...], values: dict[str, Any]) -> Parameters:
+    return _group_class(kinds)(**values)
 
 
 @cache
-def _group(kinds: tuple[tuple[str, bool], ...]) -> Any:
+def _group_class(kinds: tuple[tuple[str, bool], ...]) -> Any:
+    """Return a `Parameters` class with a field for each (name, whether it is traced)."""
     ranges: dict[str, Any] = {name: {"low": 0, "high": 1} for name in _SHARES}
     body: dict[str, Any] = {
         name: field(default=None, static=not traced, **ranges.get(name, {}))
         for name, traced in kinds
     }
     body["__annotations__"] = dict.fromkeys(body, Any)
-    body["__reduce__"] = lambda self: (_rebuilt, (kinds, vars(self)))
+    body["__reduce__"] = lambda self: (_build_group, (kinds, vars(self)))
     return type("Hyperparameters", (Parameters,), body)

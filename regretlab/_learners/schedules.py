@@ -1,4 +1,4 @@
-"""Reading a parameter that may be left to theory, or follow a schedule."""
+"""Helpers for parameters that may be tuned by theory, or may follow a schedule."""
 
 from collections.abc import Callable
 from typing import Any
@@ -20,19 +20,20 @@ class Rate(Field[Numbers | Tuned | Decay, Array]):
 
 
 def left_to_theory(value: object) -> bool:
+    """Return whether a parameter was left out or given as `Tuned`."""
     return value is None or isinstance(value, Tuned)
 
 
 def cost_in_use(given: Numeric | Decay, best: Numeric, cost: Callable[[Any], Numeric]) -> Numeric:
-    """The cost C of the share that was given, where that is finite, and else of the `best` one."""
+    """Return the complexity C of the given share if it is finite, or else of the `best` share."""
     if left_to_theory(given):
         return cost(best)
-    own = cost(given)
-    return np.where(np.isfinite(own), own, cost(best))
+    given_cost = cost(given)
+    return np.where(np.isfinite(given_cost), given_cost, cost(best))
 
 
 def rate_at(rate: Numeric | Decay, t: Numeric) -> Numeric:
-    """The value in round t of a number or a schedule."""
+    """Return the value in round t of a number or a `Decay`. An untuned parameter is refused."""
     if left_to_theory(rate):
         raise InputError(
             "a parameter that is left out or Tuned needs a horizon, which only simulate knows: "
@@ -42,12 +43,15 @@ def rate_at(rate: Numeric | Decay, t: Numeric) -> Numeric:
 
 
 def total_rate(rate: Numeric | Decay, t: np.ndarray) -> Numeric:
-    """The sum of its values in rounds 1 to t."""
+    """Return the sum of a rate's values in rounds 1 to t."""
     return running_sum(rate, t) if isinstance(rate, Decay) else rate * t
 
 
-def stretch(setting: Setting) -> float:
-    """b + 2d. Late feedback costs a rule with a rate what this many times the rounds would."""
+def delay_factor(setting: Setting) -> float:
+    """Return the factor by which late feedback multiplies the horizon, in bounds and tuning.
+
+    It is b + 2d, for updates every b rounds and a delay of d.
+    """
     return 1 + 2 * setting.staleness
 
 
@@ -57,7 +61,7 @@ def require_constant_if_late(setting: Setting, *rates: object) -> None:
 
 
 def running_sum(term: Callable[[np.ndarray], Numeric], t: np.ndarray, first: int = 1) -> np.ndarray:
-    """term(first) + … + term(t) for each t, on the host, in memory that does not grow with t."""
+    """Return term(first) + … + term(t) for each t, in host memory that does not grow with t."""
     t = np.atleast_1d(t)
     sums = np.zeros(np.broadcast_shapes(np.shape(term(np.array([first], float))), t.shape))
     for start in range(first, int(t.max()) + 1, _ROUNDS_PER_PASS):

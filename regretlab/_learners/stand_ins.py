@@ -1,4 +1,4 @@
-"""The check for a built-in that hands some settings over to another class."""
+"""Checks subclasses of a built-in that, in some settings, runs as another class."""
 
 from regretlab import InputError, Parameters
 
@@ -6,7 +6,7 @@ _LOST_WITH_THE_RULE = {"bound", "metric_bound", "fast_forms"}
 
 
 def refuse_overrides(rule: Parameters, base: type, honoured: set[str], where: str) -> None:
-    """Refuse a subclass of `base` with overrides that the class which runs for it would ignore."""
+    """Refuse a subclass of `base` whose overrides the class that runs in its place would ignore."""
     if ignored := rule.overrides_of(base) - honoured:
         names = ", ".join(sorted(ignored - _LOST_WITH_THE_RULE or ignored))
         hooks = " or ".join(sorted(honoured))

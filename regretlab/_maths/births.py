@@ -1,4 +1,4 @@
-"""The schedule of a growing pool, which its regime and its forecaster share."""
+"""The birth schedule of a growing pool of experts, which its regime and forecaster share."""
 
 from typing import TypeVar
 
@@ -8,6 +8,6 @@ import numpy as np
 Count = TypeVar("Count", int, np.ndarray, jax.Array)
 
 
-def living(t: Count, cohort: int, period: int) -> Count:
-    """q_t = c·⌈t/τ⌉, on the host or the device."""
+def count_born(t: Count, cohort: int, period: int) -> Count:
+    """Return how many experts have been born by round t, which is cohort·⌈t/period⌉."""
     return cohort * ((t - 1) // period + 1)

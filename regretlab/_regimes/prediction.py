@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from regretlab import InputError, Loss, Regime, Round, Setting, Stream, field
-from regretlab._maths.births import living
+from regretlab._maths.births import count_born
 from regretlab._maths.value import State
 from regretlab._regimes.experts.expert import ExpertInputs
 from regretlab._regimes.experts.pool import Growing, GrowingPool, Pool, as_models
@@ -95,7 +95,7 @@ class Prediction(Regime):
         changes = tuple(self.process._change_times(rounds))
         setting = Setting(
             rounds=rounds,
-            experts=experts if period is None else living(rounds, cohort, period),
+            experts=experts if period is None else count_born(rounds, cohort, period),
             switches=len(changes),
             switch_times=changes,
             advice=True,

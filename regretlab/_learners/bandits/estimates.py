@@ -1,9 +1,9 @@
 """Exponential weights on importance-weighted losses: their state, tuning and bound.
 
 An estimate ℓ̂ = ℓ/p for the arm played, and 0 for the others, is unbiased, and Σ p ℓ̂² has mean at
-most K·width². As ℓ̂ ≥ 0, dot loss exceeds mix loss by at most (β/2) Σ p ℓ̂². An estimate that
-a play does not yet know shrinks a weight by at most βℓ̂ of itself, and is independent of that play,
-so it adds at most β·width² to the mean (after György and Joulani, 2021).
+most K·width². As ℓ̂ ≥ 0, dot loss exceeds mix loss by at most (β/2) Σ p ℓ̂². Under late feedback,
+an estimate that has not yet arrived shrinks a weight by at most βℓ̂ of itself, and is independent of
+the present play. So it adds at most β·width² to the mean (after György and Joulani, 2021).
 """
 
 from typing import NamedTuple
@@ -20,11 +20,13 @@ from regretlab._maths.weights import above_least, normalised, penalty
 
 
 class Estimates(NamedTuple):
+    """The state of a rule that adds up an estimate of each expert's loss."""
+
     lag: jax.Array  # [experts], each total estimate less the least
     t: jax.Array  # the round about to be played
 
     @classmethod
-    def none(cls, experts: int) -> "Estimates":
+    def empty(cls, experts: int) -> "Estimates":
         return cls(jnp.zeros(experts), jnp.ones((), int))
 
     def weights(self, beta: Numeric | Decay) -> jax.Array:
@@ -35,25 +37,28 @@ class Estimates(NamedTuple):
 
 
 def tuned_rate(complexity: Numeric, setting: Setting, width: Numeric) -> Numeric:
-    """The β with the least bound at the horizon, which is then width·√(2nKC)."""
-    return np.sqrt(2 * complexity / (setting.rounds * _variance(setting))) / width
+    """Return the β with the least bound at the horizon, which is then width·√(2nKC)."""
+    return np.sqrt(2 * complexity / (setting.rounds * _variance_factor(setting))) / width
 
 
 def mean_regret_bound(
     complexity: Numeric, beta: Numeric | Decay, setting: Setting, width: Numeric, t: np.ndarray
 ) -> np.ndarray:
-    """C/β_t + (K·width²/2) Σβ_s, against a comparator of prior mass exp(−C)."""
+    """Return C/β_t + (K·width²/2) Σβ_s, the bound against a comparator of prior mass exp(−C)."""
     require_constant_if_late(setting, beta)
     rates = running_sum(beta, t) if isinstance(beta, Decay) else beta * t
     cost = np.where(complexity == 0, 0, complexity / rate_at(beta, t))
-    return cost + _variance(setting) * width**2 * rates / 2
+    return cost + _variance_factor(setting) * width**2 * rates / 2
 
 
-def chance_played(feedback: Feedback, weights: jax.Array) -> jax.Array:
-    """Of the arm, when it was drawn. `weights` serve for a subclass that picks arms itself."""
+def probability_played(feedback: Feedback, weights: jax.Array) -> jax.Array:
+    """Return the probability that the played arm had when it was drawn.
+
+    `weights` are used if the feedback has none, as for a subclass that picks its arms itself.
+    """
     return at_arm(weights if feedback.weights is None else feedback.weights, feedback.arm)
 
 
-def _variance(setting: Setting) -> float:
-    """K, and K + b + 2d − 1 under late feedback."""
+def _variance_factor(setting: Setting) -> float:
+    """Return the number of arms K, or K + b + 2d − 1 for updates every b rounds with delay d."""
     return (setting.arms or setting.experts) + 2 * setting.staleness

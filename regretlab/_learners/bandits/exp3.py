@@ -9,8 +9,8 @@ import numpy as np
 from regretlab import Decay, FastForm, Feedback, NoBound, Setting, Stream, View, field
 from regretlab._learners.bandits.estimates import (
     Estimates,
-    chance_played,
     mean_regret_bound,
+    probability_played,
     tuned_rate,
 )
 from regretlab._learners.bandits.ranged import Estimating
@@ -23,19 +23,30 @@ _MOST_SHRINKAGE = 600  # in nats; float64 underflows at 708
 
 
 class Exp3(Estimating):
-    """Hedge on the estimates ℓ/p for the arm played and 0 for the others, with no forced exploring.
+    """Exp3: exponential weights for adversarial bandits.
 
-    For losses in [0, 1] that do not depend on play, mean regret on K arms is at most
-    ln K/β_t + (K/2) Σβ_s, which is √(2nK ln K) when tuned. The rule is that of Auer, Cesa-Bianchi,
+    It runs Hedge on estimated losses, which are ℓ/p for the arm that was played with probability p,
+    and 0 for the others. There is no forced exploration. The rule is that of Auer, Cesa-Bianchi,
     Freund and Schapire (2002), on losses in place of gains.
 
+    For losses in [0, 1] that do not depend on play, mean regret after n rounds on K arms is at most
+    ln K/β_n + (K/2) Σβ_s, which is √(2nK ln K) when tuned.
+
     Attributes:
-        beta: the learning rate; by default √(2 ln K/(nK)) over the width of the losses' range.
-            The current value of a `Decay` multiplies the whole past.
-        loss_range: by default the regime's. Losses are measured from its lower end.
-        floor: with `scale`, takes the place of `loss_range` for unbounded losses. A loss below it
-            counts as this. Both are filled in where the regime has Gaussian noise.
+        beta: the learning rate; by default √(2 ln K/(nK)) divided by the width of the losses'
+            range. It may be a sequence to sweep, a `Tuned`, or a `Decay`, whose current value
+            multiplies all past estimates.
+        loss_range: (low, high); by default the regime's. Losses are measured from its lower end.
+        floor: for unbounded losses, this and `scale` take the place of `loss_range`. A loss below
+            the floor is raised to it. Both are filled in where the regime has Gaussian noise.
         scale: the root mean square of a loss above the floor, which takes the place of the width.
+
+    Example:
+        >>> import regretlab as rl
+        >>> result = rl.simulate(rl.Exp3(), rl.IID([0.2, 0.8]), rounds=1000, seeds=20)
+        >>> last = result.sel(t=1000)
+        >>> round(last.bound.item(), 1), bool(last.regret.mean() < last.bound)
+        (52.7, True)
     """
 
     beta: Rate = field(default=None, low=0, schedule=True, role="rate")
@@ -43,13 +54,15 @@ class Exp3(Estimating):
     knows_delay = True
 
     def init(self, arms: int) -> Estimates:
-        return Estimates.none(arms)
+        return Estimates.empty(arms)
 
     def weights(self, state: Estimates) -> jax.Array:
         return state.weights(self.beta)
 
     def learn(self, state: Estimates, feedback: Feedback) -> Estimates:
-        estimate = self._above_low(feedback.paid) / chance_played(feedback, self.weights(state))
+        estimate = self._above_low(feedback.paid) / probability_played(
+            feedback, self.weights(state)
+        )
         return state.added(jnp.where(is_arm(feedback.arm, len(state.lag)), estimate, 0))
 
     def tuned(self, setting: Setting) -> dict[str, Numeric]:
@@ -62,7 +75,7 @@ class Exp3(Estimating):
         return mean_regret_bound(np.log(setting.experts), self.beta, setting, self._width, t)
 
     def fast_forms(self, setting: Setting) -> Iterator[FastForm]:
-        if isinstance(self.beta, Decay) or setting.staleness or not self._covers(setting):
+        if isinstance(self.beta, Decay) or setting.staleness or not self._covers_losses(setting):
             return
         # A round shrinks the sum of the weights by at most a factor 1 − β·width. So the sum stays
         # far above underflow, and a weight that does underflow would never have been drawn again.
@@ -72,7 +85,7 @@ class Exp3(Estimating):
 
 
 class _UnnormalisedExp3(Estimating):
-    """Only the played arm's weight changes, so a round takes one exponential."""
+    """Exp3's fast form. Only the played arm's weight changes, so a round takes one exponential."""
 
     beta: Number
 
@@ -84,6 +97,6 @@ class _UnnormalisedExp3(Estimating):
 
     def learn(self, state: jax.Array, feedback: Feedback) -> jax.Array:
         arm = feedback.arm
-        own = at_arm(state, arm)
-        own *= jnp.exp(-self.beta * self._above_low(feedback.paid) * state.sum() / own)
-        return jnp.where(is_arm(arm, len(state)), own, state)
+        weight = at_arm(state, arm)
+        weight *= jnp.exp(-self.beta * self._above_low(feedback.paid) * state.sum() / weight)
+        return jnp.where(is_arm(arm, len(state)), weight, state)

@@ -13,18 +13,19 @@ from regretlab._maths.value import Number, Numeric
 
 
 class Exp3IX(Estimating):
-    """EXP3-IX: Hedge on the estimates ℓ/(p + γ) for the arm played, and 0 for the others.
+    """Exp3-IX: exponential weights with implicit exploration, for a high-probability bound.
 
-    For losses in [0, 1] on K arms, with probability 1 − δ regret is at most
-    ln K/β + ln(2K/δ)/(2γ) + (β/2 + γ)(nK + ln(2/δ)/(2γ)) (Neu, 2015).
+    It runs Hedge on estimated losses, which are ℓ/(p + γ) for the arm that was played with
+    probability p, and 0 for the others. For losses in [0, 1] on K arms, with probability 1 − δ
+    regret is at most ln K/β + ln(2K/δ)/(2γ) + (β/2 + γ)(nK + ln(2/δ)/(2γ)) (Neu, 2015).
 
     Attributes:
-        beta: the learning rate; by default √(2 ln K/(nK)) over the width of the losses' range.
-        gamma: γ; by default half the β in use, times that width.
-        delta: δ. It moves the curve, and does not change play.
-        loss_range: by default the regime's. Losses are measured from its lower end.
-        floor: with `scale`, takes the place of `loss_range` for unbounded losses. A loss below it
-            counts as this. Both are filled in where the regime has Gaussian noise.
+        beta: the learning rate; by default √(2 ln K/(nK)) divided by the width of the losses'
+            range.
+        gamma: γ, the implicit exploration; by default half the β in use, times that width.
+        delta: δ; 0.05 by default. It changes the bound, but not the play.
+        loss_range: (low, high); by default the regime's. Losses are measured from its lower end.
+        floor: with `scale`, this replaces `loss_range` for unbounded losses, as for `Exp3`.
         scale: the root mean square of a loss above the floor, which takes the place of the width.
     """
 
@@ -35,14 +36,14 @@ class Exp3IX(Estimating):
     bound_holds = "with high probability"
 
     def init(self, arms: int) -> Estimates:
-        return Estimates.none(arms)
+        return Estimates.empty(arms)
 
     def weights(self, state: Estimates) -> jax.Array:
         return state.weights(self.beta)
 
     def learn(self, state: Estimates, feedback: Feedback) -> Estimates:
-        chance = at_arm(feedback.weights, feedback.arm)
-        estimate = self._above_low(feedback.paid) / (chance + rate_at(self.gamma, 1))
+        probability = at_arm(feedback.weights, feedback.arm)
+        estimate = self._above_low(feedback.paid) / (probability + rate_at(self.gamma, 1))
         return state.added(jnp.where(is_arm(feedback.arm, len(state.lag)), estimate, 0))
 
     def tuned(self, setting: Setting) -> dict[str, Numeric]:

@@ -13,14 +13,19 @@ from regretlab._maths.value import Numeric
 
 
 class Exp4(Estimating):
-    """Each policy e advises a distribution ξ_e over arms. Play Σ w_e ξ_e, and run Hedge on ξ_e·ℓ̂.
+    """Exp4: exponential weights over policies, for contextual bandits.
 
-    Mean regret against the best of N policies on K arms is at most ln N/β_t + (K/2) Σβ_s, which is
-    √(2nK ln N) when tuned (after Auer, Cesa-Bianchi, Freund and Schapire, 2002).
+    Each policy e advises a distribution ξ_e over the arms. The rule draws its arm from Σ w_e ξ_e,
+    and runs Hedge on the losses ξ_e·ℓ̂, where ℓ̂ is Exp3's estimate. Mean regret against the best
+    of N policies on K arms is at most ln N/β_t + (K/2) Σβ_s, which is √(2nK ln N) when tuned (after
+    Auer, Cesa-Bianchi, Freund and Schapire, 2002).
 
     Attributes:
         beta: the learning rate; by default √(2 ln N/(nK)). The current value of a `Decay`
-            multiplies the whole past.
+            multiplies all past estimates.
+        loss_range: (low, high); by default the regime's. Losses are measured from its lower end.
+        floor: with `scale`, this replaces `loss_range` for unbounded losses, as for `Exp3`.
+        scale: the root mean square of a loss above the floor.
     """
 
     beta: Rate = field(default=None, low=0, schedule=True, role="rate")
@@ -38,12 +43,12 @@ class Exp4(Estimating):
         return mean_regret_bound(np.log(setting.experts), self.beta, setting, self._width, t)
 
     def init(self, advice: jax.Array) -> Estimates:
-        return Estimates.none(len(advice))
+        return Estimates.empty(len(advice))
 
     def weights(self, state: Estimates) -> jax.Array:
         return state.weights(self.beta)
 
     def learn(self, state: Estimates, feedback: Feedback) -> Estimates:
-        backing = at_arm(feedback.view.context, feedback.arm)
-        chance = jnp.sum(feedback.weights * backing)
-        return state.added(backing * (self._above_low(feedback.paid) / chance))
+        advice_for_arm = at_arm(feedback.view.context, feedback.arm)
+        probability = jnp.sum(feedback.weights * advice_for_arm)
+        return state.added(advice_for_arm * (self._above_low(feedback.paid) / probability))

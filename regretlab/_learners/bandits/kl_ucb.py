@@ -1,4 +1,4 @@
-"""Optimism, with confidence measured in relative entropy."""
+"""Upper confidence bounds that measure confidence by relative entropy."""
 
 import jax
 import jax.numpy as jnp
@@ -17,19 +17,22 @@ _LEAST_RADIUS = 1e-14  # below this, rounding hides the divergence
 
 
 class KLUCB(Averaging):
-    """Each arm once, then that with the least x that has N·kl(mean loss, x) ≤ a ln t + c ln ln t.
+    """KL-UCB: plays the arm whose mean loss could plausibly be least, judged by relative entropy.
 
-    kl is the relative entropy of two coins, and N counts the arm's plays. Losses are scaled to
-    [0, 1], and a mean outside that counts as its nearer end. Ties are broken at random. On
-    Bernoulli losses with a = 1 and c = 3, pseudo-regret ÷ ln n tends to Lai and Robbins's constant
-    (Garivier and Cappé, 2011). That is a limit and not a bound, so there is no curve.
+    It plays each arm once, and then the arm with the least x that has N·kl(mean loss, x) ≤ a ln t +
+    c ln ln t. Here kl is the relative entropy of two Bernoulli distributions, and N counts the
+    arm's plays. Losses are scaled to [0, 1], and a mean outside that is clipped. Ties are broken at
+    random.
 
-    For Gaussian noise kl(m, x) is (m − x)²/(2σ²), and losses are neither scaled nor cut.
+    On Bernoulli losses with a = 1 and c = 3, pseudo-regret ÷ ln n tends to Lai and Robbins's
+    constant (Garivier and Cappé, 2011). That is only a limit, so results have no bound.
+
+    For Gaussian noise kl(m, x) is (m − x)²/(2σ²), and losses are neither scaled nor clipped.
 
     Attributes:
-        exploration: a.
+        exploration: a; 1 by default.
         log_log: c; by default 0, as its authors advise in practice. ln ln t counts as 0 for t < 3.
-        loss_range: by default the regime's.
+        loss_range: (low, high); by default the regime's.
         sigma: σ, in place of a range; by default the regime's, if its noise is Gaussian.
     """
 
@@ -40,15 +43,15 @@ class KLUCB(Averaging):
     bound_needs_range = False
 
     def init(self, arms: int) -> UCB1State:
-        return UCB1State.none(arms)
+        return UCB1State.empty(arms)
 
     def play(self, state: UCB1State, view: View) -> jax.Array:
         log_t, pulls = jnp.log(state.t.astype(state.pulls.dtype)), jnp.maximum(state.pulls, 1)
-        reach = self.exploration * log_t + self.log_log * jnp.log(jnp.maximum(log_t, 1))
+        log_confidence = self.exploration * log_t + self.log_log * jnp.log(jnp.maximum(log_t, 1))
         if self.sigma is None:
-            lowest = log_lowest_mean(jnp.clip(state.totals / pulls, 0, 1), reach / pulls)
+            lowest = log_lowest_mean(jnp.clip(state.totals / pulls, 0, 1), log_confidence / pulls)
         else:
-            lowest = state.totals / pulls - self._scale * jnp.sqrt(2 * reach / pulls)
+            lowest = state.totals / pulls - self._scale * jnp.sqrt(2 * log_confidence / pulls)
         untried = jnp.where(state.pulls > 0, 0, -jnp.inf)
         lowest = jnp.where(state.pulls.min() > 0, lowest, untried)
         return random_least(lowest, tie_breakers(view.key), self._scale)
@@ -61,9 +64,9 @@ class KLUCB(Averaging):
 
 
 def log_lowest_mean(means: jax.Array, radii: jax.Array) -> jax.Array:
-    """ln x, for the least x with kl(mean, x) ≤ radius.
+    """Return ln x for the least x with kl(mean, x) ≤ radius.
 
-    kl is convex in ln x, so Newton's method climbs to the root from the best of three lower limits.
+    kl is convex in ln x, so Newton's method converges from the best of three lower bounds on x.
     """
     inside = (means > 0) & (radii > _LEAST_RADIUS)
     m, d = jnp.where(inside, means, 0.5), jnp.where(inside, radii, 1)

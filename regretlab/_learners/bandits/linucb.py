@@ -1,6 +1,7 @@
 """Optimism for losses that are linear in known features."""
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,17 +21,21 @@ class LinUCBState(NamedTuple):
 
 
 class LinUCB(Bandit):
-    """Fit θ̂ by ridge regression, and play the least θ̂·x − ρ √(xᵀV⁻¹x).
+    """LinUCB: optimism for bandits whose mean losses are linear in known features x.
 
-    After t rounds in dimension d, ρ_t = σ √(2 ln(1/δ) + d ln(1 + t/(λd))) + S √λ. With probability
-    1 − δ, and for all t at once, pseudo-regret is at most ρ_t √(8td ln(1 + t/(λd))), if λ ≥ 1
-    (Abbasi-Yadkori, Pál and Szepesvári, 2011). Ties are broken at random.
+    It fits θ̂ by ridge regression, with V = λI + Σ x xᵀ, and plays the arm with the least θ̂·x − ρ
+    √(xᵀV⁻¹x). Ties are broken at random. After t rounds in dimension d, ρ_t = σ √(2 ln(1/δ) + d
+    ln(1 + t/(λd))) + S √λ.
+
+    If λ ≥ 1, then with probability 1 − δ, and for all t at once, pseudo-regret is at most ρ_t √(8td
+    ln(1 + t/(λd))) (Abbasi-Yadkori, Pál and Szepesvári, 2011).
 
     Attributes:
-        ridge: λ.
-        delta: δ.
-        exploration: multiplies ρ. Below 1 there is no curve, though regret is often lower.
-        sigma: σ, a bound on the noise's standard deviation; by default the regime's own.
+        ridge: λ, the penalty of the regression; 1 by default.
+        delta: δ, the probability that the bound may fail; 0.05 by default.
+        exploration: a factor on ρ; 1 by default. Below 1 there is no bound, though regret is often
+            lower.
+        sigma: σ, a bound on the noise's standard deviation; by default the regime's.
         norm: S, a bound on the length of θ; by default its true length.
     """
 
@@ -64,8 +69,8 @@ class LinUCB(Bandit):
         curve = self._radius(volume, np) * np.sqrt(8 * t * volume)
         return np.where(holds, np.minimum(curve, 2 * setting.norm * t), np.nan)
 
-    def _radius(self, volume: Numeric, xp: Any) -> Numeric:
-        """ρ, where `volume` bounds ln det(V/λ). `xp` is NumPy or JAX."""
+    def _radius(self, volume: Numeric, xp: ModuleType) -> Numeric:
+        """Return ρ, given a `volume` that bounds ln det(V/λ). `xp` is numpy or jax.numpy."""
         noise = self.sigma * xp.sqrt(volume - 2 * xp.log(self.delta))
         return self.exploration * (noise + self.norm * xp.sqrt(self.ridge))
 
@@ -82,13 +87,13 @@ class LinUCB(Bandit):
         return random_least(lowest, tie_breakers(view.key), unit=self.sigma + self.norm)
 
     def learn(self, state: LinUCBState, feedback: Feedback) -> LinUCBState:
-        """Recursive least squares, by the Sherman–Morrison formula."""
+        """Update the regression with the played arm, by the Sherman–Morrison formula."""
         features = at_arm(feedback.view.context.T, feedback.arm)
         direction = state.inverse @ features
         shrink = 1 / (1 + features @ direction)
-        surprise = feedback.paid - features @ state.estimate
+        residual = feedback.paid - features @ state.estimate
         return LinUCBState(
             state.inverse - jnp.outer(direction, direction) * shrink,
-            state.estimate + direction * (surprise * shrink),
+            state.estimate + direction * (residual * shrink),
             state.seen + 1,
         )

@@ -1,4 +1,4 @@
-"""What the learners that must know the losses' range, or else their Gaussian noise, share."""
+"""The base classes of bandits that need the losses' range, or else their Gaussian noise."""
 
 from typing import Any, Self
 
@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from regretlab import Bandit, InputError, NoBound, Setting, Tuned, field
-from regretlab._learners.gaussian import arm_deviation, cut_margin, has_gaussian_noise
+from regretlab._learners.gaussian import arm_deviation, clipping_margin, has_gaussian_noise
 from regretlab._learners.schedules import Tunable, left_to_theory, rate_at
 from regretlab._maths.value import Number, Numeric
 
 
 class Ranged(Bandit, kw_only=True):
-    """`simulate` fills in `loss_range` from the regime. Stepped by hand, it is [0, 1]."""
+    """A bandit with a `loss_range`. `simulate` takes it from the regime, and it is else [0, 1]."""
 
     loss_range: Any = field(default=None, static=True, vector=True)
 
@@ -26,6 +26,7 @@ class Ranged(Bandit, kw_only=True):
         return 1.0 if self.loss_range is None else self.loss_range[1] - self.loss_range[0] or 1.0
 
     def _unit(self, loss: jax.Array) -> jax.Array:
+        """Return the loss scaled so that its range is [0, 1]."""
         return (loss - self._low) / self._width
 
     def _with_range(self, setting: Setting) -> Self:
@@ -39,24 +40,25 @@ class Ranged(Bandit, kw_only=True):
             )
         return self._replace(loss_range=loss_range)
 
-    def _covers(self, setting: Setting) -> bool:
-        """Whether every loss is sure to be in this learner's range."""
+    def _covers_losses(self, setting: Setting) -> bool:
+        """Return whether every loss is sure to be in this learner's range."""
         if not setting.bounded or setting.loss_range is None:
             return False
         low, high = setting.loss_range
-        own_low, own_high = self.loss_range or (0, 1)
-        return own_low <= low and high <= own_high
+        assumed_low, assumed_high = self.loss_range or (0, 1)
+        return assumed_low <= low and high <= assumed_high
 
     def _check_guarantee(self, setting: Setting) -> None:
+        """Raise `NoBound` if losses may leave the range, or if the comparator is a policy."""
         name = type(self).__name__
-        if not self._covers(setting):
+        if not self._covers_losses(setting):
             raise NoBound(f"the losses may leave {name}'s loss_range")
         if self.feedback_kind == "bandit" and setting.arms:
             raise NoBound(f"{name} ignores the context, so it cannot compete with policies")
 
 
 class Averaging(Ranged, kw_only=True):
-    """A rule on each arm's mean loss. With `sigma` it takes its Gaussian form, and needs no range.
+    """A bandit that tracks each arm's mean loss. With `sigma` it is Gaussian, and needs no range.
 
     `simulate` fills in `sigma` where the regime has Gaussian noise, unless `loss_range` is given.
     """
@@ -69,12 +71,12 @@ class Averaging(Ranged, kw_only=True):
         return {"sigma": self._width / 2 if setting.noise is None else arm_deviation(setting)}
 
     def for_setting(self, setting: Setting) -> Self:
-        own = self._replace(loss_range=Setting.checked_range(self.loss_range))
-        if own.sigma is None and own.loss_range is None and has_gaussian_noise(setting):
-            own = own._replace(sigma=Tuned())
-        if own.sigma is None or (isinstance(own.sigma, Tuned) and setting.noise is None):
-            own = own._with_range(setting)
-        return super(Averaging, own).for_setting(setting)
+        learner = self._replace(loss_range=Setting.checked_range(self.loss_range))
+        if learner.sigma is None and learner.loss_range is None and has_gaussian_noise(setting):
+            learner = learner._replace(sigma=Tuned())
+        if learner.sigma is None or (isinstance(learner.sigma, Tuned) and setting.noise is None):
+            learner = learner._with_range(setting)
+        return super(Averaging, learner).for_setting(setting)
 
     @property
     def _scale(self) -> Numeric:
@@ -87,7 +89,7 @@ class Averaging(Ranged, kw_only=True):
 
 
 class Estimating(Ranged, kw_only=True):
-    """A rule that divides a loss by its arm's probability, so that the loss must not be negative.
+    """A bandit that divides a loss by its arm's probability, and so needs non-negative losses.
 
     One negative loss on an unlikely arm would give that arm all the weight. So for Gaussian noise
     `simulate` fills in `floor` and `scale`, unless `loss_range` is given. The floor lies far below
@@ -106,13 +108,14 @@ class Estimating(Ranged, kw_only=True):
         return super()._width if self.scale is None else self.scale
 
     def _above_low(self, loss: jax.Array) -> jax.Array:
+        """Return the loss measured from the lower end of its range, or from the floor."""
         return loss - self._low if self.floor is None else jnp.maximum(loss - self.floor, 0)
 
     def _unit(self, loss: jax.Array) -> jax.Array:
         return self._above_low(loss) / self._width
 
     def for_setting(self, setting: Setting) -> Self:
-        own, pair = self, (self.floor, self.scale)
+        learner, pair = self, (self.floor, self.scale)
         given = any(value is not None for value in pair)
         if given and (any(map(left_to_theory, pair)) or self.loss_range is not None):
             raise InputError(
@@ -120,12 +123,12 @@ class Estimating(Ranged, kw_only=True):
             )
         if not given and self.loss_range is None and setting.mean_range is not None:
             least, greatest = setting.mean_range
-            floor = least - cut_margin(setting)
+            floor = least - clipping_margin(setting)
             scale = np.hypot(greatest - floor, np.asarray(setting.noise))
-            own = self._replace(floor=floor, scale=np.where(scale > 0, scale, 1.0))
+            learner = self._replace(floor=floor, scale=np.where(scale > 0, scale, 1.0))
         elif not given:
-            own = self._with_range(setting)
-        return super(Estimating, own).for_setting(setting)
+            learner = self._with_range(setting)
+        return super(Estimating, learner).for_setting(setting)
 
-    def _covers(self, setting: Setting) -> bool:
-        return self.floor is None and super()._covers(setting)
+    def _covers_losses(self, setting: Setting) -> bool:
+        return self.floor is None and super()._covers_losses(setting)

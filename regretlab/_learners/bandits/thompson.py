@@ -13,7 +13,7 @@ from regretlab._learners.bandits.ranged import Averaging
 from regretlab._learners.bandits.ties import tie_breakers
 from regretlab._learners.bandits.ucb1 import UCB1State
 from regretlab._maths.arms import first_least, is_arm, random_least
-from regretlab._maths.value import Numeric
+from regretlab._maths.value import Numeric, State
 
 
 class ThompsonState(NamedTuple):
@@ -22,35 +22,36 @@ class ThompsonState(NamedTuple):
 
 
 class Thompson(Averaging):
-    """Draw a mean for each arm from Beta(1 + ones, 1 + zeros), and play the least.
+    """Thompson sampling: draws a mean loss for each arm from its posterior, and plays the least.
 
-    `simulate` counts a loss between the ends of its range as a one with that probability, and
-    otherwise as a zero (Agrawal and Goyal, 2012). On Bernoulli losses, pseudo-regret ÷ ln n tends
-    to Lai and Robbins's constant. That is a limit and not a bound, so there is no curve.
+    The posterior is Beta(1 + ones, 1 + zeros), which counts the arm's losses of 1 and of 0.
+    `simulate` scales a loss to [0, 1], and counts it as a one with that probability and otherwise
+    as a zero (Agrawal and Goyal, 2012). On Bernoulli losses, pseudo-regret ÷ ln n tends to Lai and
+    Robbins's constant. That is only a limit, so results have no bound.
 
     Attributes:
-        sigma: makes it Gaussian: each arm is played once, and then its mean is drawn from
-            N(mean loss, σ²/N), the posterior of a flat prior after N plays. That needs no range.
-            By default it is the regime's, if its noise is Gaussian. Elsewhere `Tuned()` is half
-            the losses' range.
-        loss_range: by default the regime's.
+        sigma: σ, which makes the rule Gaussian. Each arm is then played once, and afterwards its
+            mean is drawn from N(mean loss, σ²/N), the posterior of a flat prior after N plays. That
+            needs no range. By default σ is the regime's, if its noise is Gaussian. Elsewhere
+            `Tuned()` is half the losses' range.
+        loss_range: (low, high); by default the regime's.
     """
 
     bound_on = "pseudo_regret"
 
-    def init(self, arms: int) -> Any:
+    def init(self, arms: int) -> State:
         if self.sigma is not None:
-            return UCB1State.none(arms)
+            return UCB1State.empty(arms)
         return ThompsonState(jnp.zeros(arms), jnp.zeros(arms))
 
-    def choose(self, state: Any, key: jax.Array) -> jax.Array:
+    def choose(self, state: State, key: jax.Array) -> jax.Array:
         if self.sigma is not None:
             for_means, for_ties = jax.random.split(key)
             normals = jax.random.normal(for_means, state.pulls.shape)
             return self._gaussian_choice(state, normals, for_ties)
         return first_least(jax.random.beta(key, 1 + state.ones, 1 + state.zeros))
 
-    def update(self, state: Any, arm: jax.Array, loss: jax.Array) -> Any:
+    def update(self, state: State, arm: jax.Array, loss: jax.Array) -> State:
         if self.sigma is not None:
             return state.added(arm, loss)
         played, one = is_arm(arm, len(state.ones)), self._unit(loss)
@@ -70,11 +71,16 @@ class Thompson(Averaging):
 
 
 def _forwarded(name: str) -> Any:
+    """Return a property that reads the inner learner's attribute of this name."""
     return property(lambda self: getattr(self.learner, name))
 
 
 class _Simulated(Bandit):
-    """Thompson sampling on the round's own stream, which draws quickly and rounds a loss."""
+    """Thompson sampling as `simulate` runs it.
+
+    It draws from the round's `Stream`, which is faster, and rounds each loss at random to an end of
+    its range.
+    """
 
     learner: Thompson
 
@@ -88,10 +94,10 @@ class _Simulated(Bandit):
         hooks = ("bound", "metric_bound", "fast_forms")
         return self.learner.knows_delay and self._is_stated_last("knows_delay", *hooks)
 
-    def init(self, arms: int) -> Any:
+    def init(self, arms: int) -> State:
         return self.learner.init(arms)
 
-    def play(self, state: Any, view: View) -> Any:
+    def play(self, state: State, view: View) -> Any:
         kind = type(self.learner)
         if (kind.play, kind.choose, kind.weights) != (
             Thompson.play,
@@ -104,12 +110,12 @@ class _Simulated(Bandit):
             return self.learner._gaussian_choice(state, stream.normal(state.pulls.shape), view.key)
         return first_least(beta_draws(stream, 1 + state.ones, 1 + state.zeros))
 
-    def learn(self, state: Any, feedback: Feedback) -> Any:
-        own = self.learner
-        if own.sigma is not None:
-            return own.learn(state, feedback)
-        one = Stream.of(feedback.view.key).branch(1).bernoulli(own._unit(feedback.paid))
-        return own.learn(state, feedback._replace(paid=own._low + own._width * one))
+    def learn(self, state: State, feedback: Feedback) -> State:
+        learner = self.learner
+        if learner.sigma is not None:
+            return learner.learn(state, feedback)
+        one = Stream.of(feedback.view.key).branch(1).bernoulli(learner._unit(feedback.paid))
+        return learner.learn(state, feedback._replace(paid=learner._low + learner._width * one))
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         return self.learner.bound(setting, t)
@@ -129,20 +135,23 @@ class _Simulated(Bandit):
     def _is_stated_last(self, name: str, *others: str) -> bool:
         """Return whether the learner's class has redefined none of the others since `name`."""
         bases = map(vars, type(self.learner).__mro__)
-        return name in next(own for own in bases if own.keys() & {name, *others})
+        return name in next(members for members in bases if members.keys() & {name, *others})
 
 
 def beta_draws(stream: Stream, first: jax.Array, second: jax.Array) -> jax.Array:
-    """Exact draws from Beta(first, second), for parameters of at least 1.
+    """Return exact draws from Beta(first, second), for parameters of at least 1.
 
-    On a CPU, `jax.random.beta` loops over the lanes one by one.
+    This is faster than `jax.random.beta`, which on a CPU loops over a batch one entry at a time.
     """
     one, other = _gamma_draws(stream, jnp.stack([first, second]).astype(float))
     return one / (one + other)
 
 
 def _gamma_draws(stream: Stream, shapes: jax.Array) -> jax.Array:
-    """Marsaglia and Tsang's (2000) rejection method, which accepts at least 95% of proposals."""
+    """Draw from gamma distributions by the rejection method of Marsaglia and Tsang (2000).
+
+    It accepts at least 95% of proposals.
+    """
     centre = shapes - 1 / 3
     spread = lax.rsqrt(9 * centre)
 

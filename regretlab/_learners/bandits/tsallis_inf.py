@@ -1,4 +1,4 @@
-"""One rule for both stochastic and adversarial losses."""
+"""Tsallis-INF, one bandit rule for both stochastic and adversarial losses."""
 
 from dataclasses import KW_ONLY
 from typing import Self
@@ -19,27 +19,28 @@ from regretlab._maths.weights import penalty
 
 
 class TsallisINF(Estimating):
-    """p_i = 4/(η_t (L̂_i − x))², where x makes them sum to 1 and η_t = rate/√t.
+    """Tsallis-INF: a bandit that does well on both stochastic and adversarial losses.
 
-    L̂ adds up unbiased estimates of the losses, scaled to [0, 1]: ℓ/p for the arm played, and 0 for
-    the others. For losses that do not depend on play, mean regret on K arms is at most
+    It plays arm i with probability p_i = 4/(η_t (L̂_i − x))², where η_t = rate/√t and x makes them
+    sum to 1. L̂ adds up unbiased estimates of the losses, scaled to [0, 1]: ℓ/p for the arm played,
+    and 0 for the others. For losses that do not depend on play, mean regret on K arms is at most
     (4/rate + rate)√(Kn). On IID losses it grows as ln n (Zimmert and Seldin, 2021).
 
-    An estimate ℓ̂ takes at most ηp^(3/2)ℓ̂ from a weight p. So each round that a play does not yet
-    know adds at most that play's η to the mean, beside the play's own η√K/2.
+    An estimate ℓ̂ takes at most ηp^(3/2)ℓ̂ from a weight p. So under late feedback, each round that
+    has not yet arrived adds at most the present η to mean regret, on top of the usual η√K/2.
 
     Attributes:
-        rate: by default 2, or 4 with `reduced_variance`; divided by √(1 + 2s/√K) where a play
-            lacks s rounds on average.
-        reduced_variance: estimates each loss about ½ and not 0, for arms with p ≥ η_t². At rate 4,
-            mean regret is then at most 2√(Kn) + 10K ln n + 16.
-        loss_range: by default the regime's.
-        floor: with `scale`, takes the place of `loss_range` for unbounded losses. A loss below it
-            counts as this. Both are filled in where the regime has Gaussian noise.
-        scale: takes the place of the width.
-        centre: each loss is estimated about this, or about a lower point where a loss at the floor
-            could more than quadruple the arm's weight. Under Gaussian noise it is by default the
-            middle of the means, and the scale is the root mean square of a loss about it.
+        rate: the learning rate; by default 2, or 4 with `reduced_variance`. If feedback is s rounds
+            late on average, the default is divided by √(1 + 2s/√K).
+        reduced_variance: whether to estimate each loss about ½ and not 0, for arms with p ≥ η_t²;
+            False by default. At rate 4, mean regret is then at most 2√(Kn) + 10K ln n + 16.
+        loss_range: (low, high); by default the regime's.
+        floor: with `scale`, this replaces `loss_range` for unbounded losses, as for `Exp3`.
+        scale: the unit of the losses, which takes the place of the range's width.
+        centre: the value about which each loss is estimated. A lower one is used where a loss at
+            the floor could more than quadruple the arm's weight. Under Gaussian noise it is by
+            default the middle of the means, and the scale is the root mean square of a loss about
+            it.
     """
 
     rate: Tunable = field(default=None, low=0, role="rate")
@@ -50,7 +51,7 @@ class TsallisINF(Estimating):
     knows_delay = True
 
     def init(self, arms: int) -> Estimates:
-        return Estimates.none(arms)
+        return Estimates.empty(arms)
 
     def weights(self, state: Estimates) -> jax.Array:
         return half_tsallis_weights(penalty(self._eta(state.t), state.lag))
@@ -58,8 +59,8 @@ class TsallisINF(Estimating):
     def learn(self, state: Estimates, feedback: Feedback) -> Estimates:
         weights = self.weights(state) if feedback.weights is None else feedback.weights
         centres = self._centres(weights, self._eta(state.t))
-        surprises = (self._unit(feedback.paid) - centres) / at_arm(weights, feedback.arm)
-        return state.added(jnp.where(is_arm(feedback.arm, len(weights)), surprises, 0) + centres)
+        estimates = (self._unit(feedback.paid) - centres) / at_arm(weights, feedback.arm)
+        return state.added(jnp.where(is_arm(feedback.arm, len(weights)), estimates, 0) + centres)
 
     def tuned(self, setting: Setting) -> dict[str, Numeric]:
         lateness = 1 + 2 * setting.staleness / np.sqrt(setting.arms or setting.experts)
@@ -90,14 +91,14 @@ class TsallisINF(Estimating):
         return 4 * root * np.sqrt(t) / self.rate + self.rate * running_sum(cost, t)
 
     def for_setting(self, setting: Setting) -> Self:
-        own = super().for_setting(setting)
-        if self.floor is not None or own.floor is None or setting.mean_range is None:
-            return own
+        learner = super().for_setting(setting)
+        if self.floor is not None or learner.floor is None or setting.mean_range is None:
+            return learner
         least, greatest = setting.mean_range
         centre = (least + greatest) / 2 if self.centre is None else self.centre
         spread = np.hypot(np.maximum(greatest - centre, centre - least), np.asarray(setting.noise))
         spread *= 2 if self.reduced_variance else 1  # its rate is for losses within ½ of the centre
-        return own._replace(centre=centre, scale=np.where(spread > 0, spread, 1.0))
+        return learner._replace(centre=centre, scale=np.where(spread > 0, spread, 1.0))
 
     def _centres(self, weights: jax.Array, eta: Numeric) -> Numeric:
         """Return the point that each arm's scaled loss is estimated about. Any one is unbiased."""

@@ -1,8 +1,8 @@
-"""Optimism in the face of uncertainty."""
+"""Upper confidence bounds, with sliding-window and discounted variants."""
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +13,9 @@ from regretlab import FastForm, InputError, NoBound, Setting, View, field
 from regretlab._learners.bandits.ranged import Averaging
 from regretlab._learners.bandits.ties import tie_breakers
 from regretlab._maths.arms import at_arm, is_arm, random_least
-from regretlab._maths.value import Number, Numeric
+from regretlab._maths.value import Number, Numeric, State
 
-_CLASSIC = 4.0
+_CLASSIC_EXPLORATION = 4.0
 
 
 class UCB1State(NamedTuple):
@@ -24,7 +24,7 @@ class UCB1State(NamedTuple):
     t: jax.Array  # the round about to be played
 
     @classmethod
-    def none(cls, arms: int) -> "UCB1State":
+    def empty(cls, arms: int) -> "UCB1State":
         return cls(jnp.zeros(arms), jnp.zeros(arms), jnp.ones((), int))
 
     def added(self, arm: jax.Array, loss: jax.Array) -> "UCB1State":
@@ -39,28 +39,37 @@ class WindowState(NamedTuple):
 
 
 class UCB1(Averaging):
-    """Each arm once, then the least mean loss − √(a ln t/(2N)), for an arm played N times.
+    """UCB1: plays the arm whose mean loss could plausibly be least, for stochastic bandits.
 
-    Ties are broken at random. On IID losses in [0, 1] with gaps Δ, mean pseudo-regret is at most
-    Σ [8 ln n/Δ + (1 + π²/3) Δ] at a = 4 (Auer, Cesa-Bianchi and Fischer, 2002), and at most
-    Σ [2a ln n/Δ + a/(a − 2)] for any a > 2 (Bubeck and Cesa-Bianchi, 2012).
+    It plays each arm once, and then the arm with the least mean loss − √(a ln t/(2N)), where N
+    counts the arm's plays. Ties are broken at random. On IID losses in [0, 1] with gaps Δ, mean
+    pseudo-regret is at most Σ [8 ln n/Δ + (1 + π²/3) Δ] at a = 4 (Auer, Cesa-Bianchi and Fischer,
+    2002), and at most Σ [2a ln n/Δ + a/(a − 2)] for any a > 2 (Bubeck and Cesa-Bianchi, 2012).
 
     For noise of standard deviation σ the bonus is multiplied by σ, which at a = 4 makes it the
-    usual σ√(2 ln t/N). The bound is then about Σ 16σ² ln n/Δ: docs/bandits.md gives it in full.
+    usual σ√(2 ln t/N). The bound is then about Σ 16σ² ln n/Δ. The manual gives it in full.
 
-    Where a play lacks up to M rounds, an arm has up to M plays still to be counted, and the chance
-    of a misleading mean is at most that of M rounds earlier. Together these add 2MΣΔ.
+    If feedback is up to M rounds late, an arm has up to M plays still to be counted, and the chance
+    of a misleading mean is at most that of M rounds earlier. Together these add 2MΣΔ to the bound.
 
     Attributes:
-        exploration: a; the default 4 gives the classic bonus √(2 ln t/N).
-        window: for arms that change: only this many of the last rounds count.
-        discount: or else the round of s rounds ago counts discount^(s−1) times. With either, t is
-            1 + ΣN, and there is no curve (after Garivier and Moulines, 2011).
-        loss_range: by default the regime's. The bonus is multiplied by its width.
+        exploration: a. The default, 4, gives the classic bonus √(2 ln t/N).
+        window: how many of the last rounds count, for arms that change. By default all do.
+        discount: in place of `window`, a factor such that the round of s rounds ago counts
+            discount^(s−1) times. With either, t is 1 + ΣN, and there is no bound (after Garivier
+            and Moulines, 2011).
+        loss_range: (low, high); by default the regime's. The bonus is multiplied by its width.
         sigma: σ, in place of a range; by default the regime's, if its noise is Gaussian.
+
+    Example:
+        >>> import regretlab as rl
+        >>> result = rl.simulate(rl.UCB1(), rl.IID([0.2, 0.7]), rounds=1000, seeds=20)
+        >>> last = result.sel(t=1000)
+        >>> round(last.bound.item(), 1), bool(last.pseudo_regret.mean() < last.bound)
+        (112.7, True)
     """
 
-    exploration: Number = field(default=_CLASSIC, low=0, high=1e100)
+    exploration: Number = field(default=_CLASSIC_EXPLORATION, low=0, high=1e100)
     _: KW_ONLY
     window: int | None = field(default=None, low=1)
     discount: Number = field(default=None, low=0, high=1)
@@ -69,23 +78,23 @@ class UCB1(Averaging):
     bound_needs_range = False
     knows_delay = True
 
-    def init(self, arms: int) -> Any:
-        state = UCB1State.none(arms)
+    def init(self, arms: int) -> State:
+        state = UCB1State.empty(arms)
         if self.window is None:
             return state
         return WindowState(state, jnp.full(self.window, -1), jnp.zeros(self.window))
 
-    def play(self, state: Any, view: View) -> jax.Array:
+    def play(self, state: State, view: View) -> jax.Array:
         state = state if self.window is None else state.within
         t = 1 + state.pulls.sum() if self._forgets else state.t.astype(state.pulls.dtype)
-        reach = self.exploration / 2 * jnp.log(t)
-        lowest = (state.totals - self._scale * jnp.sqrt(reach * state.pulls)) / state.pulls
+        squared_bonus = self.exploration / 2 * jnp.log(t)
+        lowest = (state.totals - self._scale * jnp.sqrt(squared_bonus * state.pulls)) / state.pulls
         lowest = jnp.where(state.pulls > 0, lowest, -jnp.inf)
         return random_least(lowest, tie_breakers(view.key), self._scale)
 
-    def update(self, state: Any, arm: jax.Array, loss: jax.Array) -> Any:
+    def update(self, state: State, arm: jax.Array, loss: jax.Array) -> State:
         if self.window is not None:
-            return _slid(state, arm, self._observed(loss))
+            return _slide_window(state, arm, self._observed(loss))
         if self.discount is not None:
             state = UCB1State(self.discount * state.totals, self.discount * state.pulls, state.t)
         return UCB1State.added(state, arm, self._observed(loss))
@@ -98,7 +107,7 @@ class UCB1(Averaging):
 
     def fast_forms(self, setting: Setting) -> Iterator[FastForm]:
         if not self._forgets:
-            fast = _KeptRoots(self.exploration, loss_range=self.loss_range, sigma=self.sigma)
+            fast = _CachedUCB1(self.exploration, loss_range=self.loss_range, sigma=self.sigma)
             yield FastForm(fast, "float64")
 
     @property
@@ -118,7 +127,7 @@ class UCB1(Averaging):
         inverse_gaps = np.where(gaps > 0, 1 / gaps, 0).sum(-1)
         classic = (1 + np.pi**2 / 3) * gaps.sum(-1)
         general = np.where(a > 2, (gaps > 0).sum(-1) * a / (a - 2), np.nan)
-        constant = np.where(a == _CLASSIC, classic, general)
+        constant = np.where(a == _CLASSIC_EXPLORATION, classic, general)
         late = 2 * (setting.delay + setting.update_every - 1) * gaps.sum(-1)
         return self._width * (2 * a * np.log(t) * inverse_gaps + constant + late)
 
@@ -126,53 +135,59 @@ class UCB1(Averaging):
         """Return the bound of Lattimore and Szepesvári's Theorem 8.1, for this rule's bonus.
 
         A worse arm is played only if the best arm's index is ε too high, or its own is Δ − ε too
-        low. Those happen at most `misled`/ε² and `unsure`/(Δ − ε)² times on average, and the best
-        ε gives the cube. Bounded noise is sub-Gaussian, with σ half the width of its range.
+        low. On average those happen at most `best_too_high`/ε² and `worse_too_low`/(Δ − ε)² times,
+        and the best ε gives the cube. Bounded noise is sub-Gaussian, with σ half the width of its
+        range.
         """
         if not (setting.gaussian or setting.bounded):
             raise NoBound("the noise is not known to be Gaussian or bounded")
         noise = np.asarray(setting.noise if setting.gaussian else setting.width / 2)
         assumed = self.exploration / 4 * (self._width if self.sigma is None else self.sigma) ** 2
-        lacked, reach = setting.delay + setting.update_every - 1, assumed * np.log(t)
+        missing_rounds, squared_bonus = (
+            setting.delay + setting.update_every - 1,
+            assumed * np.log(t),
+        )
         power = assumed / np.where(noise > 0, noise, 1) ** 2
-        misled = 2 * noise**2 * (1 + boxcox(t, 1 - power))
-        unsure = 2 * (reach + (lacked + 1) * noise * (np.sqrt(np.pi * reach) + noise))
+        best_too_high = 2 * noise**2 * (1 + boxcox(t, 1 - power))
+        worse_too_low = 2 * (
+            squared_bonus + (missing_rounds + 1) * noise * (np.sqrt(np.pi * squared_bonus) + noise)
+        )
         inverse_gaps = np.where(gaps > 0, 1 / gaps, 0).sum(-1)
-        plays = (np.cbrt(misled) + np.cbrt(unsure)) ** 3
-        return plays * inverse_gaps + (2 + 3 * lacked) * gaps.sum(-1)
+        plays = (np.cbrt(best_too_high) + np.cbrt(worse_too_low)) ** 3
+        return plays * inverse_gaps + (2 + 3 * missing_rounds) * gaps.sum(-1)
 
 
-class _Roots(NamedTuple):
+class _CachedState(NamedTuple):
     counts: UCB1State
     means: jax.Array  # [arms]; −∞ for one that was never played
     inverse_roots: jax.Array  # [arms], 1/√N
 
 
-class _KeptRoots(Averaging):
-    """Only the played arm's mean and bonus change, so a round takes one root and one division."""
+class _CachedUCB1(Averaging):
+    """UCB1's fast form, which caches each arm's mean and 1/√N and updates only the played arm's."""
 
     exploration: Number
 
-    def init(self, arms: int) -> _Roots:
-        return _Roots(UCB1State.none(arms), jnp.full(arms, -jnp.inf), jnp.zeros(arms))
+    def init(self, arms: int) -> _CachedState:
+        return _CachedState(UCB1State.empty(arms), jnp.full(arms, -jnp.inf), jnp.zeros(arms))
 
-    def play(self, state: _Roots, view: View) -> jax.Array:
-        reach = self.exploration / 2 * jnp.log(state.counts.t.astype(state.means.dtype))
-        lowest = state.means - self._scale * jnp.sqrt(reach) * state.inverse_roots
+    def play(self, state: _CachedState, view: View) -> jax.Array:
+        squared_bonus = self.exploration / 2 * jnp.log(state.counts.t.astype(state.means.dtype))
+        lowest = state.means - self._scale * jnp.sqrt(squared_bonus) * state.inverse_roots
         return random_least(lowest, tie_breakers(view.key), self._scale)
 
-    def update(self, state: _Roots, arm: jax.Array, loss: jax.Array) -> _Roots:
+    def update(self, state: _CachedState, arm: jax.Array, loss: jax.Array) -> _CachedState:
         counts, loss, played = state.counts, self._observed(loss), is_arm(arm, len(state.means))
         inverse = 1 / (at_arm(counts.pulls, arm) + 1)
-        return _Roots(
+        return _CachedState(
             counts.added(arm, loss),
             jnp.where(played, (at_arm(counts.totals, arm) + loss) * inverse, state.means),
             jnp.where(played, jnp.sqrt(inverse), state.inverse_roots),
         )
 
 
-def _slid(state: WindowState, arm: jax.Array, loss: jax.Array) -> WindowState:
-    """The oldest round leaves, and this one takes its place."""
+def _slide_window(state: WindowState, arm: jax.Array, loss: jax.Array) -> WindowState:
+    """Return the state with the oldest round in the window replaced by this one."""
     (totals, pulls, t), place = state.within, state.within.t % len(state.arms)
     leaves = is_arm(state.arms[place], len(pulls))
     pulls = pulls - leaves

@@ -8,7 +8,7 @@ import numpy as np
 
 from regretlab import ConvexLearner, Feedback, Setting, View, field
 from regretlab._learners.convex.ogd import MOST_RATE, OGD
-from regretlab._learners.convex.sizes import norm_to_bound, norm_to_tune
+from regretlab._learners.convex.sizes import norm_for_bound, norm_for_tuning
 from regretlab._learners.forecasters.hedge import Hedge, HedgeState
 from regretlab._learners.schedules import Tunable, left_to_theory
 from regretlab._maths.value import Numeric
@@ -20,16 +20,19 @@ class AderState(NamedTuple):
 
 
 class Ader(ConvexLearner):
-    """Plays `Hedge`'s mean of copies of `OGD`, with rates η, 2η, 4η, … (Zhang, Lu and Zhou, 2018).
+    """Ader: averages copies of `OGD` with different rates, to follow a comparator that moves.
 
-    All learn from the one gradient at that mean. Against any comparator whose path has length P,
-    regret is of order G·√(nD(D + P)), without P being known. Under late feedback a copy is
-    judged by the point that it had at the time.
+    The copies have rates η, 2η, 4η, …, and `Hedge` weights them (Zhang, Lu and Zhou, 2018). All
+    learn from the one gradient at their weighted mean. With gradients no longer than G and a domain
+    of diameter D, regret against any comparator whose path has length P is of order G·√(nD(D + P)),
+    without P being known. Under late feedback a copy is judged by the point that it had at the
+    time.
 
     Attributes:
         rate: the least rate η; by default the one that is tuned for a fixed point.
         beta: Hedge's rate; by default √(8/n)/(GD). Copy i = 1, 2, … has prior weight 1/(i(i + 1)).
-        copies: by default enough to reach the rate for a comparator that jumps in every round.
+        copies: how many there are; by default enough to reach the rate for a comparator that jumps
+            in every round.
     """
 
     rate: Tunable = field(default=None, low=0, high=MOST_RATE, role="step")
@@ -56,16 +59,16 @@ class Ader(ConvexLearner):
         widest = np.sqrt(1 + 2 * (n - 1) * (domain.diameter / domain.radius) ** 2)
         tuned = {"copies": np.ceil(np.log2(widest)) + 1}
         if left_to_theory(self.rate) or left_to_theory(self.beta):
-            scale = norm_to_tune(setting) * np.sqrt(n * (1 + 2 * setting.staleness))
+            scale = norm_for_tuning(setting) * np.sqrt(n * (1 + 2 * setting.staleness))
             tuned |= {"rate": domain.radius / scale, "beta": np.sqrt(8) / (domain.diameter * scale)}
         return tuned
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
-        spread = norm_to_bound(setting) * setting.domain.diameter
+        spread = norm_for_bound(setting) * setting.domain.diameter
         least: Numeric = np.inf
         for i, weight in enumerate(self._prior()):
-            own = OGD(self.rate * 2.0**i).bound(setting, t) - np.log(weight) / self.beta
-            least = np.fmin(least, own)
+            copy_bound = OGD(self.rate * 2.0**i).bound(setting, t) - np.log(weight) / self.beta
+            least = np.fmin(least, copy_bound)
         return least + self.beta * t * spread**2 / 8
 
     def _prior(self) -> np.ndarray:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from regretlab import ConvexLearner, Feedback, InputError, NoBound, Setting, Tuned, View, field
-from regretlab._learners.convex.sizes import norm_to_bound, refuse_switches
+from regretlab._learners.convex.sizes import norm_for_bound, refuse_switches
 from regretlab._learners.schedules import Tunable, left_to_theory
 from regretlab._maths.value import Numeric
 
@@ -18,16 +18,19 @@ class NewtonState(NamedTuple):
 
 
 class OnlineNewton(ConvexLearner):
-    """Steps by A⁻¹g/γ, and projects in the norm of A = εI + Σggᵀ (Hazan, Agarwal and Kale, 2007).
+    """The online Newton step, which has logarithmic regret on exp-concave losses.
 
-    On α-exp-concave losses with γ ≤ min(1/(GD), α)/2, regret is at most
-    d·ln(1 + nG²/(dε))/(2γ) + γεR²/2. A round takes O(d³) time. That limit on γ, and so
-    the default, is from Hazan's *Introduction to Online Convex Optimization* (2nd edition). The
-    2007 paper has min(1/(4GD), α)/2, which is up to four times smaller.
+    It steps by A⁻¹g/γ against the gradient g, and projects in the norm of A = εI + Σggᵀ (Hazan,
+    Agarwal and Kale, 2007). A round takes O(d³) time in dimension d.
+
+    Take α-exp-concave losses with gradients no longer than G, on a domain of radius R and diameter
+    D. If γ ≤ min(1/(GD), α)/2, regret is at most d·ln(1 + nG²/(dε))/(2γ) + γεR²/2. That limit on γ,
+    and so the default, is from Hazan's *Introduction to Online Convex Optimization* (2nd edition).
+    The 2007 paper has min(1/(4GD), α)/2, which is up to four times smaller.
 
     Attributes:
-        gamma: γ; by default the largest that the bound allows.
-        epsilon: ε; by default 1/(γD)².
+        gamma: γ, the inverse of the step size; by default the largest that the bound allows.
+        epsilon: ε, the regulariser; by default 1/(γD)².
     """
 
     gamma: Tunable = field(default=None, low=1e-100, high=1e100)
@@ -59,7 +62,7 @@ class OnlineNewton(ConvexLearner):
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         refuse_switches(self, setting)
-        norm, domain = norm_to_bound(setting), setting.domain
+        norm, domain = norm_for_bound(setting), setting.domain
         if not setting.curvature:
             raise NoBound("the losses are not known to be exp-concave")
         volume = domain.dimension * np.log1p(t * norm**2 / (domain.dimension * self.epsilon))

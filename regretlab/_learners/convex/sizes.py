@@ -1,4 +1,4 @@
-"""The lengths that rules are tuned and bounded in."""
+"""The gradient norms and path lengths that appear in convex learners' tuning and bounds."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from regretlab import InputError, NoBound, Setting
 from regretlab._maths.value import Numeric
 
 
-def norm_to_tune(setting: Setting) -> float:
+def norm_for_tuning(setting: Setting) -> float:
     if np.isinf(setting.gradient_norm):
         raise InputError(
             "these gradients have no known size to tune for: "
@@ -15,14 +15,17 @@ def norm_to_tune(setting: Setting) -> float:
     return setting.gradient_norm
 
 
-def norm_to_bound(setting: Setting) -> float:
+def norm_for_bound(setting: Setting) -> float:
     if np.isinf(setting.gradient_norm):
         raise NoBound("the gradients are not known to be bounded: give the regime a gradient_norm")
     return setting.gradient_norm
 
 
-def travel(setting: Setting, t: Numeric) -> Numeric:
-    """2DP, the cost in squared distance of a comparator whose path is as long as k diameters."""
+def path_cost(setting: Setting, t: Numeric) -> Numeric:
+    """Return 2DP, the cost in squared distance of a comparator whose path has length P = kD.
+
+    D is the domain's diameter, and k is the budget of switches.
+    """
     return 2 * np.minimum(setting.switches, t - 1) * setting.domain.diameter**2
 
 

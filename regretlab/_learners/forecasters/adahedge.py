@@ -1,4 +1,4 @@
-"""Hedge that tunes its own rate."""
+"""AdaHedge, and the helpers that FlipFlop shares with it."""
 
 import math
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from regretlab import FastForm, Feedback, Forecaster, Setting
-from regretlab._learners.forecasters.guards import capped, positive_or_one, without_rounding
+from regretlab._learners.forecasters.guards import cap_infinite, positive_or_one, without_rounding
 from regretlab._learners.forecasters.own_play import LearnsFromOwnPlay
 from regretlab._learners.forecasters.prior import require_no_switches
 from regretlab._maths.accuracy import FLOAT32_EPSILON, FLOAT64_EPSILON, tolerance
@@ -18,7 +18,7 @@ from regretlab._maths.weights import normalised
 
 # With losses of 0 or 1, a positive Δ is at least 1/q, so β ≤ q ln q; exp(−β) must not underflow.
 _BINARY_FORMS = [("float32", FLOAT32_EPSILON, 70), ("float64", FLOAT64_EPSILON, 670)]
-_ROUNDINGS = 16  # an allowance for those of one round, in the dot loss and in Δ
+_ROUNDINGS = 16  # how many rounding errors one round may make, in the dot loss and in Δ
 
 
 class AdaHedgeState(NamedTuple):
@@ -27,13 +27,17 @@ class AdaHedgeState(NamedTuple):
 
 
 class AdaHedge(LearnsFromOwnPlay):
-    """Hedge with β_t = ln q/Δ_{t−1}, where Δ adds up dot loss less mix loss.
+    """AdaHedge: Hedge that tunes its learning rate from the losses that it has seen.
 
-    It needs neither the horizon nor the losses' range, and no shift or rescaling of the losses
-    changes a weight. For losses in [0, 1], regret is at most 2√(W ln q) + (4/3) ln q + 2, where
-    W ≤ n/4 adds up the losses' variance under the weights (de Rooij, van Erven, Grünwald and
-    Koolen, 2014). Under late feedback the dot loss is that of the weights that were played, so the
-    rate also falls with what the lateness costs.
+    With q experts the rate is β_t = ln q/Δ_{t−1}. Δ is the total mixability gap: the weighted mean
+    loss less the mix loss −ln(Σ p·exp(−βℓ))/β, summed over the rounds. It has no parameters, and
+    needs neither the horizon nor the losses' range. No shift or rescaling of the losses changes a
+    weight.
+
+    For losses in [0, 1], regret is at most 2√(W ln q) + (4/3) ln q + 2, where W ≤ n/4 adds up the
+    losses' variance under the weights (de Rooij, van Erven, Grünwald and Koolen, 2014). Under late
+    feedback the mean loss is that of the weights that were played, so the rate also falls with the
+    cost of the delay.
     """
 
     reads_played_state = True
@@ -44,7 +48,7 @@ class AdaHedge(LearnsFromOwnPlay):
     def weights(self, state: AdaHedgeState) -> jax.Array:
         return hedge_weights(state.lag, state.gap)
 
-    def _after(self, state: AdaHedgeState, feedback: Feedback) -> AdaHedgeState:
+    def _learn_round(self, state: AdaHedgeState, feedback: Feedback) -> AdaHedgeState:
         lag, gap = after_round(state, self.played_state(state, feedback), feedback.losses)
         return AdaHedgeState(lag, state.gap + gap)
 
@@ -74,7 +78,10 @@ class _BinaryState(NamedTuple):
 
 
 class _BinaryAdaHedge(Forecaster):
-    """For losses of 0 or 1, the mix loss follows from the dot loss: one exponential an expert."""
+    """AdaHedge's fast form for losses of 0 or 1.
+
+    The mix loss then follows from the dot loss, so a round takes one exponential for each expert.
+    """
 
     def init(self, experts: int) -> _BinaryState:
         return _BinaryState(jnp.zeros(experts), jnp.zeros(()), jnp.zeros(()))
@@ -84,14 +91,16 @@ class _BinaryAdaHedge(Forecaster):
 
     def update(self, state: _BinaryState, losses: jax.Array) -> _BinaryState:
         beta, weights = self._beta(state), self.weights(state)
-        dot, spared = (weights * losses).sum(), (weights * (1 - losses)).sum()
+        dot, weight_on_zeros = (weights * losses).sum(), (weights * (1 - losses)).sum()
         totals = state.lag + losses
         least = totals.min()
         log_mean = jnp.where(  # ln Σ p·exp(−βℓ), in the form that does not cancel
-            beta < 1, jnp.log1p(dot * jnp.expm1(-beta)), jnp.log(spared + dot * jnp.exp(-beta))
+            beta < 1,
+            jnp.log1p(dot * jnp.expm1(-beta)),
+            jnp.log(weight_on_zeros + dot * jnp.exp(-beta)),
         )
         mix = jnp.where(state.gap > 0, -log_mean / beta, least)
-        step = jnp.where(spared > 0, jnp.maximum(dot - mix, 0), 0) - state.gap_error
+        step = jnp.where(weight_on_zeros > 0, jnp.maximum(dot - mix, 0), 0) - state.gap_error
         gap = state.gap + step
         return _BinaryState(totals - least, gap, (gap - state.gap) - step)
 
@@ -103,7 +112,7 @@ class _BinaryAdaHedge(Forecaster):
 
 
 def log_scores(lag: jax.Array, gap: jax.Array) -> jax.Array:
-    """−β·lag at the rate β = ln q/Δ, where `gap` is Δ. Δ = 0 follows the leader."""
+    """Return −β·lag at the rate β = ln q/Δ, where `gap` is Δ. At Δ = 0 only leaders have weight."""
     hedged = -lag * (_log_experts(lag) / positive_or_one(gap))
     return jnp.where(gap > 0, hedged, jnp.where(lag == 0, 0, -jnp.inf))
 
@@ -123,7 +132,7 @@ def after_round(state: Any, played: Any, losses: jax.Array) -> tuple[jax.Array, 
     The mix loss is the change in a soft minimum of the totals, so a weight that has underflowed
     still counts.
     """
-    lag, gap, losses = state.lag, state.gap, capped(losses)
+    lag, gap, losses = state.lag, state.gap, cap_infinite(losses)
     losses = without_rounding(losses - losses.min(), losses)
     least = (lag + losses).min()
     new_lag = lag + losses - least

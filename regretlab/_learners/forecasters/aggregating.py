@@ -16,11 +16,13 @@ _LEAST_RATE = 1e-20  # here the mix loss is the dot loss to rounding, and 0/0 is
 
 
 class Aggregating(Wrapper):
-    """Keeps a forecaster's weights, but predicts so as never to lose more than its mix loss.
+    """Vovk's aggregating algorithm, which makes a forecaster's prediction for square loss.
 
-    For square loss with outcomes in [A, B], the prediction is (A + B)/2 + (m(A) − m(B))/(2(B − A)),
-    where m(y) is the mix loss that outcome y would cause. Regret is then at most C/β up to
-    β = 2/(B − A)², four times the rate that the weighted mean allows: ½ ln q for Hedge on [0, 1].
+    It keeps the forecaster's weights, but predicts so as never to lose more than their mix loss.
+    With outcomes in [A, B], the prediction is (A + B)/2 + (m(A) − m(B))/(2(B − A)), where m(y) is
+    the mix loss that outcome y would cause. Against a comparator of prior mass exp(−C), regret is
+    then at most C/β up to β = 2/(B − A)². That is four times the rate that the weighted mean
+    allows, and gives ½ ln q for Hedge on [0, 1].
 
     Attributes:
         forecaster: one with a field whose role is "rate", which is 2/(B − A)² by default; `Hedge()`
@@ -50,28 +52,28 @@ class Aggregating(Wrapper):
         return self.forecaster.bound(replace(setting, exp_concavity=self._mixable_rate()), t)
 
     def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
-        curved = replace(setting, exp_concavity=self._mixable_rate())
-        return Wrapper(self.forecaster).metric_bound(metric, curved, t)  # none for a changed rule
+        mixable = replace(setting, exp_concavity=self._mixable_rate())
+        return Wrapper(self.forecaster).metric_bound(metric, mixable, t)  # none for a changed rule
 
     def _mixable_rate(self) -> float:
         low, high = self.outcome_range
         return 2 / (high - low) ** 2
 
     def for_setting(self, setting: Setting) -> Self:
-        known = setting.outcome_range
-        if not setting.advice or known is None:
+        regime_range = setting.outcome_range
+        if not setting.advice or regime_range is None:
             raise InputError(
                 "Aggregating needs experts' advice on outcomes that lie in a known range, "
                 "as in Forecasts, or Prediction of a Bernoulli process or a given series"
             )
-        low, high = Setting.checked_range(self.outcome_range) or known
-        if low > known[0] or high < known[1]:
-            raise InputError(f"Aggregating.outcome_range must contain the regime's, {known}")
-        own = self._replace(outcome_range=(low, high if high > low else low + max(1, abs(low))))
+        low, high = Setting.checked_range(self.outcome_range) or regime_range
+        if low > regime_range[0] or high < regime_range[1]:
+            raise InputError(f"Aggregating.outcome_range must contain the regime's, {regime_range}")
+        learner = self._replace(outcome_range=(low, high if high > low else low + max(1, abs(low))))
         # With no range to tune for, a forecaster takes the largest rate that the loss allows.
         bounded = setting.bounded and setting.staleness > 0
-        curved = replace(setting, exp_concavity=own._mixable_rate(), bounded=bounded)
-        return own.with_tuning(setting, forecaster=self.forecaster.for_setting(curved))
+        mixable = replace(setting, exp_concavity=learner._mixable_rate(), bounded=bounded)
+        return learner.with_tuning(setting, forecaster=self.forecaster.for_setting(mixable))
 
     def mix_advice(self, state: State, view: View, weights: jax.Array) -> jax.Array:
         if view.loss is None or view.loss.name != "square":
@@ -80,11 +82,8 @@ class Aggregating(Wrapper):
                 "the aggregating prediction"
             )
         low, high = self.outcome_range
-        rate = (
-            rate_at(getattr(self.forecaster, self.forecaster.field_for("rate")), view.t)
-            * (high - low) ** 2
-        )
-        rate = jnp.clip(rate, _LEAST_RATE, 2)
+        beta = getattr(self.forecaster, self.forecaster.field_for("rate"))
+        rate = jnp.clip(rate_at(beta, view.t) * (high - low) ** 2, _LEAST_RATE, 2)
         advice = jnp.clip((view.advice - low) / (high - low), 0, 1)  # clipping only lowers losses
 
         def mix_loss(outcome: int) -> jax.Array:

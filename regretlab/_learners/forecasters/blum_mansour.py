@@ -20,7 +20,7 @@ from regretlab import (
     View,
     Wrapper,
 )
-from regretlab._learners.forecasters.guards import capped, safe_log
+from regretlab._learners.forecasters.guards import cap_infinite, safe_log
 from regretlab._learners.forecasters.hedge import Hedge
 from regretlab._learners.forecasters.linearized import Linearized
 from regretlab._learners.forecasters.tsallis_ftrl import TsallisFTRL
@@ -32,18 +32,22 @@ MOST_EXPERTS = 1000  # a round takes q³ steps
 
 
 class BlumMansour(Wrapper):
-    """Runs a copy of a forecaster for each expert, and plays the p with p = pQ.
+    """The Blum–Mansour reduction, which gives any low-regret forecaster low swap regret.
 
-    Row i of Q holds the weights of copy i, which then learns from the losses p_i·ℓ. Swap regret,
-    and with it regret, is at most the sum of the copies' regrets (Blum and Mansour, 2007). That is
-    q times the forecaster's bound. As Σ p_i² ≤ 1, Hedge on [0, 1] has q ln q/β + nβ/8 and is tuned
-    for that, which gives √(nq ln q/2); and likewise `TsallisFTRL`.
+    It runs a copy of the forecaster for each of the q experts. Row i of a matrix Q holds the
+    weights of copy i. The rule plays the p with p = pQ, and copy i learns from the losses p_i·ℓ.
 
-    A late round comes with the p and the rows that were played, so each copy is its forecaster
+    Swap regret, and with it regret, is at most the sum of the copies' regrets (Blum and Mansour,
+    2007). That is q times the forecaster's bound. As Σ p_i² ≤ 1, Hedge on [0, 1] has the smaller
+    bound q ln q/β + nβ/8 and is tuned for that, which gives √(nq ln q/2). The same goes for
+    `TsallisFTRL`.
+
+    A late round comes with the p and the rows that were played. So each copy is its forecaster
     under late feedback, and the bound is q times that forecaster's late bound.
 
     Attributes:
-        forecaster: one that needs no advice; `Hedge()` if left out. Its parameters sweep as usual.
+        forecaster: a forecaster that needs no advice; `Hedge()` by default. Its parameters are
+            swept as usual.
     """
 
     forecaster: Any = None
@@ -70,23 +74,25 @@ class BlumMansour(Wrapper):
         return jax.vmap(lambda: self.forecaster.init(experts), axis_size=experts)()
 
     def play(self, state: State, view: View) -> jax.Array:
-        rows = jax.vmap(self.forecaster.play, (0, None))(state, _bare(view))
+        rows = jax.vmap(self.forecaster.play, (0, None))(state, _without_advice(view))
         if view.awake is not None:  # a false `knows_sleepers` must not be renormalised away
             rows = jnp.where(view.awake[None] | (rows == 0), rows, jnp.nan)
         return stationary(rows)
 
     def learn(self, state: State, feedback: Feedback) -> State:
-        def learn(own: State, losses: jax.Array, then: State = None) -> State:
-            then = own if then is None else then
-            seen = self.forecaster.feedback_for(then, _bare(feedback.view), losses)
-            return self.forecaster.learn(own, seen)
+        def learn_copy(copy_state: State, losses: jax.Array, played_state: State = None) -> State:
+            played_state = copy_state if played_state is None else played_state
+            copy_feedback = self.forecaster.feedback_for(
+                played_state, _without_advice(feedback.view), losses
+            )
+            return self.forecaster.learn(copy_state, copy_feedback)
 
-        gaps = capped(feedback.losses)
+        gaps = cap_infinite(feedback.losses)
         awake = True if feedback.view.awake is None else feedback.view.awake
         gaps -= jnp.where(awake, gaps, jnp.inf).min()
         played = self.played_state(state, feedback)
-        late = () if played is state else (played,)
-        return jax.vmap(learn)(state, jnp.outer(feedback.weights, gaps), *late)
+        late_states = () if played is state else (played,)
+        return jax.vmap(learn_copy)(state, jnp.outer(feedback.weights, gaps), *late_states)
 
     def log_weights(self, state: State) -> jax.Array:
         return safe_log(self.weights(state))
@@ -112,12 +118,16 @@ class BlumMansour(Wrapper):
         return self.with_tuning(setting, forecaster=inner)
 
     @property
-    def _pays_squares(self) -> bool:
-        """Of each round's width, whose mean over the copies is less."""
+    def _bound_uses_squared_width(self) -> bool:
+        """Whether the inner bound adds up each round's squared width.
+
+        The copies' squared widths sum to at most the full one, so each is tuned for a narrower
+        range.
+        """
         return type(self.forecaster).bound in (Hedge.bound, TsallisFTRL.bound)
 
     def _inner_setting(self, setting: Setting) -> Setting:
-        narrowing = math.sqrt(setting.experts) if self._pays_squares else 1
+        narrowing = math.sqrt(setting.experts) if self._bound_uses_squared_width else 1
         if setting.mean_range is not None and setting.noise is not None:
             setting = setting.with_gaussian_noise(
                 setting.noise / narrowing, 0.0, setting.width / narrowing
@@ -135,10 +145,10 @@ class BlumMansour(Wrapper):
 
 
 def stationary(rows: jax.Array) -> jax.Array:
-    """The p with p = p·rows, by the elimination of Grassmann, Taksar and Heyman (1985).
+    """Return the p with p = p·rows, by the elimination of Grassmann, Taksar and Heyman (1985).
 
-    It never subtracts, so it is accurate however nearly the chain falls apart. A vanishing chance
-    of any move makes p unique: it is then the limit from equal weights.
+    It never subtracts, so it is accurate even if the chain is nearly reducible. A tiny probability
+    is added to every move, which makes p unique: it is then the limit from equal weights.
     """
     states = len(rows)
     index = jnp.arange(states)
@@ -148,7 +158,7 @@ def stationary(rows: jax.Array) -> jax.Array:
         visits = jnp.where(index < last, at_arm(chain, last), 0) / exits.sum()
         return chain + jnp.outer(visits, exits), visits
 
-    def restore(weights: jax.Array, step: Any) -> tuple[jax.Array, None]:
+    def restore(weights: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
         last, visits = step
         return normalised(jnp.where(is_arm(last, states), (weights * visits).sum(), weights)), None
 
@@ -157,11 +167,11 @@ def stationary(rows: jax.Array) -> jax.Array:
     return lax.scan(restore, (index == 0).astype(rows.dtype), (index[1:], visits))[0]
 
 
-def _bare(view: View) -> View:
+def _without_advice(view: View) -> View:
     return view._replace(advice=None, loss=None)
 
 
 def _needs_advice(forecaster: Forecaster) -> bool:
-    held = (value for value in vars(forecaster).values() if isinstance(value, Forecaster))
-    reads = isinstance(forecaster, Linearized) or forecaster.learns_from == "advice"
-    return reads or not forecaster.predicts_mean or any(map(_needs_advice, held))
+    inner = (value for value in vars(forecaster).values() if isinstance(value, Forecaster))
+    reads_advice = isinstance(forecaster, Linearized) or forecaster.learns_from == "advice"
+    return reads_advice or not forecaster.predicts_mean or any(map(_needs_advice, inner))

@@ -9,7 +9,7 @@ import numpy as np
 
 from regretlab import Feedback, NoBound, Setting, Tuned, field
 from regretlab._learners.forecasters.guards import LEAST_SCALE, MOST_SCALE, positive_or_one
-from regretlab._learners.forecasters.regret_based import RegretBased, regret_reach
+from regretlab._learners.forecasters.regret_based import RegretBased, largest_regret
 from regretlab._learners.schedules import Tunable, rate_at
 from regretlab._maths.value import Numeric
 from regretlab._maths.weights import among_awake
@@ -25,19 +25,23 @@ class BOAState(NamedTuple):
 
 
 class BOA(RegretBased):
-    """p_i ∝ η_i exp(η_i S_i), where S_i = Σ (r_i − η_i r_i²) (Wintenberger, 2017).
+    """Bernstein online aggregation: exponential weights with a second-order term for each expert.
 
-    r_i is the learner's loss less expert i's, and V_i = Σ r_i². Given a scale, the rate is
-    η_i = min(1/(2·scale), √(ln q/V_i)), and S_i takes the rate from before the round. At scale 1,
-    while every |r_i| ≤ 1, R_i ≤ ln(qZ)·max(2, √(V_i/ln q)) + 2√(V_i ln q) + ½, with
-    Z = 1 + ½ ln max(1, n/(4 ln q)). That bound is not the paper's: docs/forecasters.md proves it.
+    The weights are p_i ∝ η_i exp(η_i S_i), where S_i = Σ (r_i − η_i r_i²) and r_i is the learner's
+    loss less expert i's (Wintenberger, 2017). Let V_i = Σ r_i². Given a scale, the rate is η_i =
+    min(1/(2·scale), √(ln q/V_i)), and S_i takes the rate from before the round.
+
+    At scale 1, while every |r_i| ≤ 1, regret to expert i is at most ln(qZ)·max(2, √(V_i/ln q)) +
+    2√(V_i ln q) + ½, with Z = 1 + ½ ln max(1, n/(4 ln q)). That bound is not the paper's, and the
+    manual proves it.
 
     Attributes:
-        scale: `Tuned()` takes it from the losses' range. By default there is none, as in the R
-            package opera: η_i = (2.2 V_i)^−½ with the round's own r included, and an expert with
-            V_i = 0 keeps weight 1/q. That needs no range, but has no curve. Unlike in opera, a
-            sleeper keeps its weight, and in the leading factor η_i its V_i also counts the mean r²
-            of the awake. Otherwise that factor would give most weight to whoever was seen least.
+        scale: the unit of the regrets, which `Tuned()` takes from the losses' range. By default
+            there is none, as in the R package opera: η_i = (2.2 V_i)^−½ with the present round's r
+            included, and an expert with V_i = 0 keeps weight 1/q. That needs no range, but has no
+            bound. Unlike in opera, a sleeping expert keeps its weight, and in the leading factor
+            η_i its V_i also counts the mean r² of the awake. Otherwise that factor would give most
+            weight to whoever was seen least.
     """
 
     scale: Tunable = field(default=None, low=LEAST_SCALE, high=MOST_SCALE, role="setting")
@@ -69,13 +73,13 @@ class BOA(RegretBased):
         typical = (after.variation - state.variation).sum() / awake.sum()
         after = after._replace(missed=state.missed + jnp.where(awake, 0, typical))
         before, now = self.log_weights(state), self.log_weights(after)
-        # The awake share out among themselves just the weight that they had together.
+        # The awake experts divide among themselves exactly the weight that they had together.
         old, new = (jax.nn.logsumexp(jnp.where(awake, logs, -jnp.inf)) for logs in (before, now))
-        kept = jnp.where(awake, 0, before - now + (new - old))
-        return after._replace(offset=state.offset + kept)
+        correction = jnp.where(awake, 0, before - now + (new - old))
+        return after._replace(offset=state.offset + correction)
 
     def tuned(self, setting: Setting) -> dict[str, Numeric]:
-        return {"scale": regret_reach(setting)} if isinstance(self.scale, Tuned) else {}
+        return {"scale": largest_regret(setting)} if isinstance(self.scale, Tuned) else {}
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         if self.scale is None:
@@ -97,10 +101,10 @@ class BOA(RegretBased):
         surrogate = state.surrogate + regrets - rates * regrets**2
         return state._replace(surrogate=surrogate, variation=variation)
 
-    def _unit_bound(self, experts: Numeric, t: np.ndarray, reach: Numeric) -> Numeric:
+    def _unit_bound(self, experts: Numeric, t: np.ndarray, largest_r: Numeric) -> Numeric:
         if experts == 1:
             return 0.0
-        log_experts, variation = np.log(experts), t * reach**2
+        log_experts, variation = np.log(experts), t * largest_r**2
         rate_changes = 1 + np.log(np.maximum(1, t / (4 * log_experts))) / 2
         inverse_rate = np.maximum(2, np.sqrt(variation / log_experts))
         return (

@@ -11,7 +11,7 @@ import numpy as np
 from regretlab import FastForm, Forecaster, Setting, field
 from regretlab._learners.forecasters.guards import LEAST_SCALE, MOST_SCALE
 from regretlab._learners.forecasters.prior import require_no_switches
-from regretlab._learners.schedules import Tunable, rate_at, stretch
+from regretlab._learners.schedules import Tunable, delay_factor, rate_at
 from regretlab._maths.value import Numeric
 from regretlab._maths.weights import above_least, normalised, penalty
 
@@ -23,13 +23,14 @@ class DoublingState(NamedTuple):
 
 
 class DoublingHedge(Forecaster):
-    """Hedge that starts afresh in rounds 2^r = 1, 2, 4, …, with β = √(8 ln q/2^r)/scale.
+    """Hedge with the doubling trick, which needs no horizon.
 
-    For losses in [0, 1], regret is at most the sum of Hedge's bounds over the epochs, which is
-    below (2 + √2)√(n ln q/2) at every n (Cesa-Bianchi and Lugosi, 2006).
+    It restarts in rounds 2^r = 1, 2, 4, …, with β = √(8 ln q/2^r)/scale for q experts. For losses
+    in [0, 1], regret is at most the sum of Hedge's bounds over the epochs, which is below (2 +
+    √2)√(n ln q/2) at every n (Cesa-Bianchi and Lugosi, 2006).
 
     Attributes:
-        scale: by default the width of the losses' range.
+        scale: the unit of the losses; by default the width of their range.
     """
 
     scale: Tunable = field(default=None, low=LEAST_SCALE, high=MOST_SCALE, role="setting")
@@ -53,7 +54,7 @@ class DoublingHedge(Forecaster):
         return {"rate": self._rate(state)}
 
     def tuned(self, setting: Setting) -> dict[str, Numeric]:
-        return {"scale": setting.width * math.sqrt(stretch(setting))}
+        return {"scale": setting.width * math.sqrt(delay_factor(setting))}
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         require_no_switches(self, setting)

@@ -22,7 +22,7 @@ from regretlab._learners.forecasters.fixed_share_fast import fixed_share_forms
 from regretlab._learners.forecasters.prior import (
     check_prior,
     effective_experts,
-    late_shares,
+    late_share_cost,
     prior_bound,
     prior_weights,
     share_cost,
@@ -39,17 +39,30 @@ class FixedShareState(NamedTuple):
 
 
 class FixedShare(Forecaster):
-    """v ∝ p_t·exp(−β ℓ_t), then p_{t+1} = (1 − α) v + α/q.
+    """Fixed share: exponential weights that can track a best expert that changes.
 
-    Against sequences with at most k switches, regret is at most C/β + nβ/8 for losses in [0, 1],
-    with C = ln q + k ln(q/α) − (n−1−k) ln(1 − α + α/q). The rule is Herbster and Warmuth's (1998),
-    whose parameter is the chance of a real switch, α(q−1)/q.
+    After each round it takes the Hedge step v ∝ p_t·exp(−β ℓ_t). Then it shares a part α of the
+    weight among all q experts, p_{t+1} = (1 − α) v + α/q, so that no expert falls too far behind to
+    recover. The rule is Herbster and Warmuth's (1998), whose parameter is the probability of a real
+    switch, α(q−1)/q.
+
+    For losses in [0, 1], regret after n rounds against sequences with at most k switches is at most
+    C/β + nβ/8, with C = ln q + k ln(q/α) − (n−1−k) ln(1 − α + α/q).
 
     Attributes:
-        beta: the learning rate; by default √(8C/n) over the width of the losses' range. Under a
-            `Decay`, v is raised to the power β_{t+1}/β_t, and there is no curve.
-        alpha: the share; by default kq/((n−1)(q−1)). A `Decay` is read on entering each round.
-        prior: the first weights, and where the share goes; equal by default.
+        beta: the learning rate; by default √(8C/n) divided by the width of the losses' range. It
+            may be a sequence to sweep, a `Tuned` or a `Decay`. Under a `Decay`, v is raised to the
+            power β_{t+1}/β_t, and there is no bound.
+        alpha: the share; by default kq/((n−1)(q−1)). It takes the same forms as `beta`. A `Decay`
+            is read on entering each round.
+        prior: the first weights [experts], which also say where the share goes; equal by default.
+
+    Example:
+        >>> import regretlab as rl
+        >>> rule = rl.FixedShare(beta=[0.5, 1.0, 2.0], alpha=[0.01, 0.1])
+        >>> result = rl.simulate(rule, rl.Switching(experts=4, switches=3), rounds=200, seeds=5)
+        >>> dict(result.tracking_regret.sel(t=200).sizes)
+        {'beta': 3, 'alpha': 2, 'seed': 5}
     """
 
     beta: Rate = field(default=None, low=0, schedule=True, role="rate")
@@ -87,8 +100,8 @@ class FixedShare(Forecaster):
         alpha = theory.tuned_alpha(n, setting.experts, k)
         complexity = share_cost(alpha, experts, k, np.array([n]))
         if not (self.alpha is None or isinstance(self.alpha, Tuned)):
-            own = share_cost(self.alpha, experts, k, np.array([n]))
-            complexity = np.where(np.isfinite(own), own, complexity)
+            given_cost = share_cost(self.alpha, experts, k, np.array([n]))
+            complexity = np.where(np.isfinite(given_cost), given_cost, complexity)
         needs_beta = self.beta is None or isinstance(self.beta, Tuned)
         return {"alpha": alpha} | ({"beta": tuned_rate(complexity, setting)} if needs_beta else {})
 
@@ -97,16 +110,23 @@ class FixedShare(Forecaster):
             raise NoBound("fixed share's bound is for a constant beta")
         experts = effective_experts(self.prior, setting)
         complexity = share_cost(self.alpha, experts, setting.switches, t)
-        return prior_bound(complexity, self.beta, setting, t) + late_shares(self.alpha, setting, t)
+        return prior_bound(complexity, self.beta, setting, t) + late_share_cost(
+            self.alpha, setting, t
+        )
 
     def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
-        """Every interval starts with at least α/q on each expert (Adamskiy et al., 2016)."""
+        """Return the bound on `IntervalRegret`, for a constant rate and share.
+
+        It holds as every interval starts with at least α/q on each expert (Adamskiy et al., 2016).
+        """
         constant = not isinstance(self.beta, Decay) and not isinstance(self.alpha, Decay)
         if type(metric) is not IntervalRegret or not constant:
             return super().metric_bound(metric, setting, t)
         experts = effective_experts(self.prior, setting)
         complexity = share_cost(self.alpha, experts, 0, t) - np.log(np.where(t > 1, self.alpha, 1))
-        return prior_bound(complexity, self.beta, setting, t) + late_shares(self.alpha, setting, t)
+        return prior_bound(complexity, self.beta, setting, t) + late_share_cost(
+            self.alpha, setting, t
+        )
 
     def for_setting(self, setting: Setting) -> Self:
         check_prior(self, self.prior, setting)

@@ -23,7 +23,7 @@ _MOST_BINARY_BETA = 20  # α/q·exp(−β) must not underflow if the least loss 
 
 
 def fixed_share_forms(rule: "FixedShare", setting: Setting) -> Iterator[FastForm]:
-    """Yield the rule on plain weights, in float32 and then in float64."""
+    """Yield the forms that keep weights and not their logarithms, in float32 and then float64."""
     plain = not isinstance(rule.beta, Decay) and not isinstance(rule.alpha, Decay)
     if rule.prior is not None or not plain:
         return
@@ -40,7 +40,7 @@ def fixed_share_forms(rule: "FixedShare", setting: Setting) -> Iterator[FastForm
 
 
 class _LinearFixedShare(Forecaster):
-    """The same rule on plain weights: no logarithm, and one exponential for every α.
+    """Fixed share without logarithms, whose one exponential is shared by the cells of every α.
 
     The share is given out as the weights are read, so a round is one pass over the experts.
     """
@@ -65,20 +65,20 @@ class _LinearFixedShare(Forecaster):
 
 
 def _roundings(beta: Numeric, alpha: Numeric, setting: Setting) -> Numeric:
-    """Return the error in regret of fixed share on plain weights, in units of one rounding.
+    """Return the error in regret of `_LinearFixedShare`, in units of one rounding.
 
     On noisy data a rounding of a weight acts like an error of ε/β in a loss. The other terms are
     the rounding of the dot loss, and of the losses as β magnifies it. On other data, roundings can
-    line up for as long as the rule remembers them, and the share forgets within q/α rounds.
+    add up systematically for as long as the rule remembers them, which is at most q/α rounds.
     """
     n, peak = setting.rounds, largest_loss(setting)
-    lined_up = np.minimum(n, setting.experts / alpha) * peak * (1 + beta * peak)
-    return n * (1 / beta + 2 * peak + beta * peak**2 + np.where(setting.noisy, 0, lined_up))
+    accumulated = np.minimum(n, setting.experts / alpha) * peak * (1 + beta * peak)
+    return n * (1 / beta + 2 * peak + beta * peak**2 + np.where(setting.noisy, 0, accumulated))
 
 
 def _roundings_at_any_scale(beta: Numeric, alpha: Numeric, setting: Setting) -> Numeric:
-    """Return the same in units of the losses' spread, for float64 losses of no known range."""
-    remembered = 1 + np.minimum(setting.rounds, setting.experts / alpha)
+    """Return that error in units of the losses' spread, for float64 losses of unknown range."""
+    memory_rounds = 1 + np.minimum(setting.rounds, setting.experts / alpha)
     return np.where(
-        beta < np.inf, setting.rounds * (1 / beta + _MOST_EXPONENT * remembered), np.inf
+        beta < np.inf, setting.rounds * (1 / beta + _MOST_EXPONENT * memory_rounds), np.inf
     )

@@ -36,13 +36,16 @@ class FlipFlopState(NamedTuple):
 
 
 class FlipFlop(LearnsFromOwnPlay):
-    """Follows the leader until Δᶠ > (2.37/1.243) Δʰ, then uses β = ln q/Δʰ until Δʰ > 1.243 Δᶠ.
+    """FlipFlop: follows the leader while that works, and uses AdaHedge's rate while it does not.
 
-    Each Δ adds up dot loss less mix loss over its own mode's rounds. No shift or rescaling of the
-    losses changes a weight. For losses in [0, 1], regret is at most 5.64 times follow the leader's
-    plus 4.64, and at most 2.82√(n ln q) + 35.53 ln q + 7.78√(ln q) + 7.54, which is the curve
-    (de Rooij, van Erven, Grünwald and Koolen, 2014: Figure 2, with the φ and α of Corollary 16).
-    Under late feedback a round counts for the mode that played it, with the dot loss of that play.
+    Δᶠ and Δʰ add up the mixability gap (see `AdaHedge`) over the rounds spent following and
+    hedging. It follows the leader until Δᶠ > (2.37/1.243) Δʰ, and then uses β = ln q/Δʰ until Δʰ >
+    1.243 Δᶠ. It has no parameters, and no shift or rescaling of the losses changes a weight.
+
+    For losses in [0, 1], regret is at most 5.64 times follow the leader's plus 4.64. It is also at
+    most 2.82√(n ln q) + 35.53 ln q + 7.78√(ln q) + 7.54, which is the reported bound (de Rooij, van
+    Erven, Grünwald and Koolen, 2014: Figure 2, with the φ and α of Corollary 16). Under late
+    feedback a round counts for the mode that played it, with the loss of that play.
     """
 
     reads_played_state = True
@@ -53,7 +56,7 @@ class FlipFlop(LearnsFromOwnPlay):
     def weights(self, state: FlipFlopState) -> jax.Array:
         return hedge_weights(state.lag, state.gap)
 
-    def _after(self, state: FlipFlopState, feedback: Feedback) -> FlipFlopState:
+    def _learn_round(self, state: FlipFlopState, feedback: Feedback) -> FlipFlopState:
         played = self.played_state(state, feedback)
         lag, gap = after_round(state, played, feedback.losses)
         tie = _TIE * (state.leader_gap + state.hedge_gap)

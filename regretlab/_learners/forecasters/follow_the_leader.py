@@ -12,10 +12,10 @@ from regretlab._maths.weights import above_least, normalised
 
 
 class FollowTheLeader(Forecaster):
-    """Equal weights on the experts with the least total loss: Hedge at β = ∞.
+    """Follow the leader: equal weights on the experts with the least total loss so far.
 
-    Its regret is bounded on IID data with a single best expert, but can be n/2 in the worst case,
-    so it has no curve.
+    It is Hedge at β = ∞, and has no parameters. Its regret is bounded on IID data with a single
+    best expert. But it can be n/2 after n rounds in the worst case, so results have no bound.
     """
 
     def init(self, experts: int) -> jax.Array:

@@ -20,11 +20,16 @@ from regretlab import (
     field,
     theory,
 )
-from regretlab._learners.forecasters.prior import late_shares, prior_bound, share_cost, share_tuning
+from regretlab._learners.forecasters.prior import (
+    late_share_cost,
+    prior_bound,
+    share_cost,
+    share_tuning,
+)
 from regretlab._learners.schedules import Rate, Tunable, left_to_theory, rate_at
 from regretlab._learners.stand_ins import refuse_overrides
 from regretlab._maths.accuracy import FLOAT64_EPSILON, tolerance
-from regretlab._maths.births import living
+from regretlab._maths.births import count_born
 from regretlab._maths.value import Numeric
 from regretlab._maths.weights import log_posterior, log_shared
 
@@ -38,21 +43,23 @@ class GrowingState(NamedTuple):
 
 
 class GrowingShare(Forecaster):
-    """v ∝ p_t·exp(−β ℓ_t), then p_{t+1} = (1 − α) v + α/q_{t+1} over the experts born so far.
+    """Fixed share for a `Growing` pool, which shares weight only among the experts born so far.
 
-    For a `Growing` pool with c experts to a cohort. Against sequences with at most k switches,
-    regret is at most C/β + nβ/8 for losses in [0, 1], and C/β while the loss is exp-concave, with
-    C = ln c + k ln(q_n/α) − (n−1−k) ln(1 − α + α/q_n). The idea is that of Shalizi, Jacobs,
-    Klinkner and Clauset (2011); this rule and bound are derived in the manual. On a pool that does
-    not grow it is fixed share.
+    It takes the Hedge step v ∝ p_t·exp(−β ℓ_t), and then plays p_{t+1} = (1 − α) v + α/q_{t+1},
+    where q_t counts the experts born by round t. On a pool that does not grow it is fixed share.
+
+    With c experts to a cohort, regret against sequences with at most k switches is at most C/β +
+    nβ/8 for losses in [0, 1], and C/β while the loss is exp-concave. Here C = ln c + k ln(q_n/α) −
+    (n−1−k) ln(1 − α + α/q_n). The idea is that of Shalizi, Jacobs, Klinkner and Clauset (2011). The
+    manual derives this rule and its bound.
 
     Attributes:
-        beta: the learning rate; by default √(8C/n) over the width of the losses' range.
-        alpha: the share; by default the one with the least C. For a budget of 0 that would shut
-            newcomers out of the plain form, which then takes 1/n and adds at most 1 to C. A
-            `Decay` is read on entering each round.
-        fresh: whether a newborn starts with the mean weight 1/q_{t+1}, before the share, instead
-            of 0. Then C = (k+1) ln q_n + k ln(1/α) − (n−1) ln(1 − α).
+        beta: the learning rate; by default √(8C/n) divided by the width of the losses' range.
+        alpha: the share; by default the one with the least C. For a budget of 0 that share would
+            give new experts no weight, so unless `fresh` is set it is then 1/n, which adds at most
+            1 to C. A `Decay` is read on entering each round.
+        fresh: whether a new expert starts with the mean weight 1/q_{t+1}, before the share, instead
+            of 0; False by default. Then C = (k+1) ln q_n + k ln(1/α) − (n−1) ln(1 − α).
     """
 
     beta: Tunable = field(default=None, low=0, role="rate")
@@ -74,7 +81,7 @@ class GrowingShare(Forecaster):
         posterior = log_posterior(state.weights, rate_at(self.beta, t), losses)
         equal = self._log_equal(experts, t + 1)
         if self.fresh:
-            before, after = self._living(experts, t), self._living(experts, t + 1)
+            before, after = self._count_born(experts, t), self._count_born(experts, t + 1)
             thinned = posterior + jnp.log(before / after)
             posterior = jnp.where(jnp.arange(experts) < before, thinned, equal)
         return GrowingState(log_shared(posterior, self._share(t + 1), equal), t + 1)
@@ -96,11 +103,11 @@ class GrowingShare(Forecaster):
         if self.fresh and setting.staleness:
             raise NoBound("the bound for late feedback does not cover fresh newborns")
         curve = prior_bound(self._complexity(self.alpha, setting, t), self.beta, setting, t)
-        return curve + late_shares(self.alpha, setting, t)
+        return curve + late_share_cost(self.alpha, setting, t)
 
     def _complexity(self, alpha: Numeric | Decay, setting: Setting, t: np.ndarray) -> np.ndarray:
         cohort, period = setting.cohort or setting.experts, setting.period or setting.rounds
-        experts, k = living(t, cohort, period), np.minimum(setting.switches, t - 1)
+        experts, k = count_born(t, cohort, period), np.minimum(setting.switches, t - 1)
         if not self.fresh:
             return share_cost(alpha, experts, setting.switches, t, first=cohort)
         if isinstance(alpha, Decay):
@@ -109,14 +116,15 @@ class GrowingShare(Forecaster):
             moves = np.where((k > 0) & (experts > 1), k * np.log(experts / alpha), 0)
             return np.log(experts) + moves - np.where(t > 1, (t - 1) * np.log1p(-alpha), 0)
 
-    def _living(self, experts: int, t: jax.Array) -> jax.Array:
+    def _count_born(self, experts: int, t: jax.Array) -> jax.Array:
         return jnp.asarray(experts)
 
     def _share(self, t: jax.Array) -> jax.Array:
         return jnp.minimum(rate_at(self.alpha, t), 1)
 
     def _log_equal(self, experts: int, t: jax.Array) -> jax.Array:
-        count = self._living(experts, t)
+        """Return the logarithms of equal weights on the experts born by round t."""
+        count = self._count_born(experts, t)
         return jnp.where(jnp.arange(experts) < count, -jnp.log(count.astype(float)), -jnp.inf)
 
     def for_setting(self, setting: Setting) -> Any:
@@ -124,22 +132,24 @@ class GrowingShare(Forecaster):
             raise InputError(f"GrowingShare.fresh must be true or false, not {self.fresh!r}")
         if setting.cohort is not None:
             refuse_overrides(self, GrowingShare, {"for_setting", "tuned"}, "on a growing pool")
-        own = super().for_setting(setting)
+        tuned = super().for_setting(setting)
         if setting.cohort is None or setting.period is None:
-            return own
-        return _OnSchedule(own.beta, own.alpha, own.fresh, setting.cohort, setting.period)
+            return tuned
+        return _ScheduledGrowingShare(
+            tuned.beta, tuned.alpha, tuned.fresh, setting.cohort, setting.period
+        )
 
 
-class _OnSchedule(GrowingShare):
-    """The rule once it knows when experts are born. It gives the unborn no weight itself."""
+class _ScheduledGrowingShare(GrowingShare):
+    """`GrowingShare` with the pool's birth schedule, which gives unborn experts no weight."""
 
     cohort: int = 1
     period: int = 1
 
     knows_delay = True  # for the bound that it states again
 
-    def _living(self, experts: int, t: jax.Array) -> jax.Array:
-        return jnp.minimum(living(t, self.cohort, self.period), experts)
+    def _count_born(self, experts: int, t: jax.Array) -> jax.Array:
+        return jnp.minimum(count_born(t, self.cohort, self.period), experts)
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         """State the parent's bound, which already allows for births."""
@@ -150,13 +160,13 @@ class _OnSchedule(GrowingShare):
         safe = (FLOAT64_EPSILON * n / self.beta <= tolerance(n)) & np.isfinite(self.beta)
         safe = safe & (alpha >= _LEAST_WEIGHT * setting.experts)
         values: Any = (self.beta, self.alpha, self.fresh, self.cohort, self.period)
-        yield FastForm(_Linear(*values), "float64", safe, checked=False)
+        yield FastForm(_LinearGrowingShare(*values), "float64", safe, checked=False)
 
 
-class _Linear(_OnSchedule):
-    """The same rule on plain weights: no logarithm, and one exponential for every α.
+class _LinearGrowingShare(_ScheduledGrowingShare):
+    """The fast form without logarithms, whose one exponential is shared by the cells of every α.
 
-    Its state is in proportion to v, and `play` shares it, so that a round is one pass.
+    Its state is proportional to v, and `play` applies the share, so that a round takes one pass.
     """
 
     knows_sleepers = True
@@ -166,17 +176,18 @@ class _Linear(_OnSchedule):
 
     def play(self, state: GrowingState, view: View) -> jax.Array:
         scores, t, index = state.weights, state.t, jnp.arange(len(state.weights))
-        before, now = (self._living(len(scores), each) for each in (jnp.maximum(t - 1, 1), t))
+        before, now = (self._count_born(len(scores), each) for each in (jnp.maximum(t - 1, 1), t))
         kept, given = (1 - self._share(t)) / scores.sum(), self._share(t) / now
         if self.fresh:
             kept, given = kept * (before / now), jnp.where(index < before, given, 1 / now)
         return jnp.where(index < now, scores * kept + given, 0)
 
     def learn(self, state: GrowingState, feedback: Feedback) -> GrowingState:
-        # The charge to the unborn differs by cell, so these are quicker than `feedback.losses`.
+        # `feedback.losses` charges unborn experts differently in each cell. Losses computed from
+        # the advice are the same in all cells, which is faster.
         view = feedback.view
         losses = feedback.losses if view.loss is None else view.loss(view.advice, feedback.outcome)
-        born = jnp.arange(len(losses)) < self._living(len(losses), state.t)
+        born = jnp.arange(len(losses)) < self._count_born(len(losses), state.t)
         losses = jnp.where(born, losses, jnp.inf)
         factors = jnp.where(born, jnp.exp(-self.beta * (losses - losses.min())), 0)
         return GrowingState(self.play(state, view) * factors, state.t + 1)

@@ -26,15 +26,25 @@ class HedgeState(NamedTuple):
 
 
 class Hedge(Forecaster):
-    """Exponential weights: p_t ∝ prior·exp(−β_t L_{t−1}), with L the experts' total losses.
+    """Hedge, or exponential weights: each expert's weight falls exponentially with its total loss.
 
-    Regret is at most ln q/β_t + Σβ_s/8 for losses in [0, 1], which is √(n ln q/2) when tuned
-    (Cesa-Bianchi and Lugosi, *Prediction, Learning, and Games*, 2006).
+    The weights of round t are p_t ∝ prior·exp(−β_t L_{t−1}), where L holds the experts' total
+    losses. For q experts with losses in [0, 1], regret after n rounds is at most ln q/β_n + Σβ_s/8,
+    which is √(n ln q/2) when tuned (Cesa-Bianchi and Lugosi, *Prediction, Learning, and Games*,
+    2006).
 
     Attributes:
-        beta: the learning rate; by default √(8 ln q/n) over the width of the losses' range.
-            The current value of a `Decay` multiplies the whole past.
-        prior: a weight for each expert, in any scale; equal by default.
+        beta: the learning rate; by default √(8 ln q/n) divided by the width of the losses' range.
+            It may be a sequence to sweep, a `Tuned`, or a `Decay`, whose current value multiplies
+            all past losses.
+        prior: a weight [experts] for each expert, in any scale; equal by default.
+
+    Example:
+        >>> import regretlab as rl
+        >>> result = rl.simulate(rl.Hedge(), rl.IID([0.3, 0.5]), rounds=1000, seeds=20)
+        >>> last = result.sel(t=1000)
+        >>> round(last.bound.item(), 1), bool(last.regret.max() <= last.bound)
+        (18.6, True)
     """
 
     beta: Rate = field(default=None, low=0, schedule=True, role="rate")
@@ -67,14 +77,17 @@ class Hedge(Forecaster):
         return prior_bound(np.log(effective_experts(self.prior, setting)), self.beta, setting, t)
 
     def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
-        """The best m experts have at least m times the least prior weight."""
+        """Return the bound on `QuantileRegret`.
+
+        It holds as the best m experts together have at least m times the least prior weight.
+        """
         if type(metric) is not QuantileRegret:
             return super().metric_bound(metric, setting, t)
         experts = effective_experts(self.prior, setting) / metric.rank(setting.experts)
         return prior_bound(np.log(experts), self.beta, setting, t)
 
     def _scores(self, state: HedgeState) -> jax.Array:
-        """The leader's lag is 0, so these exponentiate without a search for the largest."""
+        """Return unnormalised log weights, which cannot overflow as the leader's lag is 0."""
         scores = -penalty(rate_at(self.beta, state.t), state.lag)
         return scores if self.prior is None else scores + jnp.log(self.prior / self.prior.max())
 

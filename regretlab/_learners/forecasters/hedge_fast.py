@@ -16,7 +16,7 @@ from regretlab._maths.weights import above_least, normalised
 if TYPE_CHECKING:
     from regretlab._learners.forecasters.hedge import Hedge
 
-_REFRESH = 16
+_REFRESH = 16  # rounds between exact recomputations of `_BinaryHedge`'s weights
 _MOST_DRIFT = 64  # in log weight between refreshes: what underflows at e^−87 cannot come back
 
 
@@ -26,13 +26,9 @@ def hedge_forms(hedge: "Hedge", setting: Setting) -> Iterator[FastForm]:
         return
     if setting.bounded:
         yield from _float32_forms(hedge, setting)
-    # Log loss, which is exp-concave and unbounded, can turn on weights too small for float32.
-    turns_on_tiny_weights = setting.exp_concavity > 0 and not setting.bounded
-    if (
-        setting.convex
-        and setting.domain is None
-        and not (setting.sleepers or turns_on_tiny_weights)
-    ):
+    # Log loss, which is exp-concave and unbounded, can depend on weights too small for float32.
+    needs_tiny_weights = setting.exp_concavity > 0 and not setting.bounded
+    if setting.convex and setting.domain is None and not (setting.sleepers or needs_tiny_weights):
         yield FastForm(
             _MixedHedge(hedge.beta), "mixed", _mixed_is_safe(hedge, setting), checked=False
         )
@@ -101,7 +97,7 @@ class _BinaryState(NamedTuple):
 
 
 class _BinaryHedge(Forecaster):
-    """Losses of 0 or 1 multiply a weight by 1 or exp(−β), so exponentials are rarely needed.
+    """Hedge for losses of 0 or 1, which multiply a weight by 1 or by a constant exp(−β).
 
     Every `_REFRESH` rounds the scores are made anew from the totals, which undoes their rounding
     and brings back those that underflowed.

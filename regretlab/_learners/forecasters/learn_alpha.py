@@ -16,15 +16,16 @@ from regretlab._maths.weights import above_least, log_posterior, log_shared, pen
 
 
 class LearnAlpha(LearnsFromOwnPlay):
-    """Averages G fixed-share learners with weights ∝ exp(−β·each one's total mix loss).
+    """Learn-α: averages fixed-share learners over a grid of shares, so none need be chosen.
 
-    That is exponential weights on pairs (α, expert), whose logs [G, experts] are the state. The
-    bound is that of the best of the G with ln G added to C (Monteleoni and Jaakkola, 2003).
-    Under late feedback, each one's mix loss is that of the weights that it had at the time.
+    Each of the G learners has weight ∝ exp(−β·its total mix loss). That is exponential weights on
+    pairs (α, expert), whose logarithms [G, experts] are the state. The bound is that of the best of
+    the G, with ln G added to the C of `FixedShare` (Monteleoni and Jaakkola, 2003). Under late
+    feedback, each learner's mix loss is that of the weights that it had at the time.
 
     Attributes:
-        beta: the learning rate; by default √(8C/n) over the width of the losses' range.
-        alphas: the grid of shares; by default 0 and ½, ¼, … down to 1/n or just below.
+        beta: the learning rate; by default √(8C/n) divided by the width of the losses' range.
+        alphas: the grid [G] of shares; by default 0 and ½, ¼, … down to 1/n or just below.
     """
 
     beta: Tunable = field(default=None, low=0, role="rate")
@@ -40,7 +41,7 @@ class LearnAlpha(LearnsFromOwnPlay):
     def weights(self, state: jax.Array) -> jax.Array:
         return jnp.exp(state).sum(axis=0)
 
-    def _after(self, state: jax.Array, feedback: Feedback) -> jax.Array:
+    def _learn_round(self, state: jax.Array, feedback: Feedback) -> jax.Array:
         beta, losses = rate_at(self.beta, 1), jnp.broadcast_to(feedback.losses, state.shape)
         joint = log_posterior(state.ravel(), beta, losses.ravel()).reshape(state.shape)
         if (played := self.played_state(state, feedback)) is not state:

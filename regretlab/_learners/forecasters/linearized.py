@@ -12,11 +12,12 @@ from regretlab._maths.value import Numeric, State
 
 
 class Linearized(Wrapper):
-    """Feeds a forecaster the gradients ℓ′(a)·s_i in place of the losses ℓ(s_i).
+    """The gradient trick, which lets a forecaster compete with every fixed mixture of experts.
 
-    Here s is the advice and a the prediction. Under a convex loss, the forecaster's bound on the
-    gradients then holds against every fixed mixture of experts, and not only each one alone.
-    Around `Hedge` this is exponentiated gradient (Kivinen and Warmuth, 1997).
+    It feeds the forecaster the gradients ℓ′(a)·s_i in place of the losses ℓ(s_i), where s is the
+    advice and a is the prediction. Under a convex loss, the forecaster's bound on the gradients
+    then holds against mixtures, and not only against each expert alone. Around `Hedge` this is
+    exponentiated gradient (Kivinen and Warmuth, 1997).
 
     A round's least gradient is subtracted, so that they lie in [0, B] for the widest spread B, and
     defaults are tuned for that range. Without advice the losses are their own gradient, and nothing
@@ -61,7 +62,7 @@ class Linearized(Wrapper):
         except InputError:
             if inner is setting or inner.loss_range is not None:
                 raise
-        self.forecaster.for_setting(replace(inner, loss_range=(0.0, 1.0)))  # any other fault first
+        self.forecaster.for_setting(replace(inner, loss_range=(0.0, 1.0)))  # raise any other error
         raise InputError(
             "Linearized: this loss's gradients have no known range to tune for: give "
             f"{type(self.forecaster).__name__}'s parameters, or use AdaHedge, MLPoly or BOA"
@@ -70,11 +71,11 @@ class Linearized(Wrapper):
     def learn(self, state: State, feedback: Feedback) -> State:
         if feedback.view.loss is not None and self.learns_from != "advice":
             slope = feedback.view.loss.slope(feedback.prediction, feedback.outcome)
-            feedback = self._linear(feedback, slope)
+            feedback = self._gradient_feedback(feedback, slope)
         return self.forecaster.learn(state, feedback)
 
-    def _linear(self, feedback: Feedback, slope: jax.Array) -> Feedback:
-        """The same round as a game of dot loss on the gradients."""
+    def _gradient_feedback(self, feedback: Feedback, slope: jax.Array) -> Feedback:
+        """Return the round's feedback with the gradients as losses, and with no advice."""
         view = feedback.view
         awake = True if view.awake is None else view.awake
         gradients = slope * view.advice

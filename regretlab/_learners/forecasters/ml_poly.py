@@ -14,7 +14,7 @@ from regretlab._learners.forecasters.guards import (
     positive_or_one,
     safe_log,
 )
-from regretlab._learners.forecasters.regret_based import RegretBased, regret_reach
+from regretlab._learners.forecasters.regret_based import RegretBased, largest_regret
 from regretlab._learners.schedules import Tunable, rate_at
 from regretlab._maths.value import Numeric
 from regretlab._maths.weights import normalised
@@ -27,14 +27,15 @@ class MLPolyState(NamedTuple):
 
 
 class MLPoly(RegretBased):
-    """p_i ∝ max(R_i, 0)/(scale² + V_i), and equal weights if no R_i is positive.
+    """ML-Poly: polynomial weights, with a learning rate for each expert.
 
-    R_i = Σ r_i and V_i = Σ r_i², where r_i is the learner's loss less expert i's. While every
-    |r_i| ≤ scale, R_i ≤ √(q (1 + ln(1+n)) (scale² + V_i)) (Gaillard, Stoltz and van Erven, 2014).
+    The weights are p_i ∝ max(R_i, 0)/(scale² + V_i), or equal if no R_i is positive. Here R_i = Σ
+    r_i and V_i = Σ r_i², where r_i is the learner's loss less expert i's. While every |r_i| ≤
+    scale, R_i ≤ √(q (1 + ln(1+n)) (scale² + V_i)) (Gaillard, Stoltz and van Erven, 2014).
 
     Attributes:
-        scale: by default the largest |r| so far, as in the R package opera, which needs no range
-            but has no curve. `Tuned()` takes it from the losses' range.
+        scale: the unit of the regrets. By default it is the largest |r| so far, as in the R package
+            opera, which needs no range but has no bound. `Tuned()` takes it from the losses' range.
     """
 
     scale: Tunable = field(default=None, low=LEAST_SCALE, high=MOST_SCALE, role="setting")
@@ -50,7 +51,7 @@ class MLPoly(RegretBased):
         return safe_log(self.weights(state))
 
     def tuned(self, setting: Setting) -> dict[str, Numeric]:
-        return {"scale": regret_reach(setting)} if isinstance(self.scale, Tuned) else {}
+        return {"scale": largest_regret(setting)} if isinstance(self.scale, Tuned) else {}
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         if self.scale is None:
@@ -72,5 +73,5 @@ class MLPoly(RegretBased):
         largest = jnp.maximum(state.largest, squares.max())
         return MLPolyState(state.regret + regrets, state.variation + squares, largest)
 
-    def _unit_bound(self, experts: Numeric, t: np.ndarray, reach: Numeric) -> Numeric:
-        return np.sqrt(experts * (1 + np.log1p(t)) * (1 + t * reach**2))
+    def _unit_bound(self, experts: Numeric, t: np.ndarray, largest_r: Numeric) -> Numeric:
+        return np.sqrt(experts * (1 + np.log1p(t)) * (1 + t * largest_r**2))

@@ -9,8 +9,8 @@ import numpy as np
 
 from regretlab import Setting, field
 from regretlab._learners.forecasters.guards import LEAST_SCALE, MOST_SCALE
-from regretlab._learners.forecasters.regret_based import RegretBased, regret_reach
-from regretlab._learners.gaussian import cut_margin
+from regretlab._learners.forecasters.regret_based import RegretBased, largest_regret
+from regretlab._learners.gaussian import clipping_margin
 from regretlab._learners.schedules import Tunable, rate_at
 from regretlab._maths.value import Numeric
 
@@ -21,16 +21,18 @@ class MLProdState(NamedTuple):
 
 
 class MLProd(RegretBased):
-    """p_i ∝ η_i w_i; then w_i ← (w_i (1 + η_i r_i))^(η′_i/η_i), where η′ is the next rate.
+    """Adapt-ML-Prod: multiplicative weights, with a learning rate for each expert.
 
-    r_i is the learner's loss less expert i's, divided by the scale and cut to [−1, 1]. With
-    V_i = Σ r_i², the rate is η_i = min(½, √(ln q/(1 + V_i))), and w starts at 1/q. While no r is
-    cut, R_i ≤ C √((1 + V_i)/ln q) + 2C, with C = 3 ln q + ln(1 + q(1 + ln(n+1))/(2e)). This is
-    Adapt-ML-Prod and Corollary 4 of Gaillard, Stoltz and van Erven (2014).
+    It plays p_i ∝ η_i w_i, and updates w_i ← (w_i (1 + η_i r_i))^(η′_i/η_i), where η′ is the next
+    rate and w starts at 1/q. r_i is the learner's loss less expert i's, divided by the scale and
+    clipped to [−1, 1]. With V_i = Σ r_i², the rate is η_i = min(½, √(ln q/(1 + V_i))).
+
+    While no r is clipped, Σ r_i ≤ C √((1 + V_i)/ln q) + 2C, with C = 3 ln q + ln(1 + q(1 +
+    ln(n+1))/(2e)) (Gaillard, Stoltz and van Erven, 2014, Corollary 4).
 
     Attributes:
-        scale: by default the width of the losses' range. Under Gaussian noise it is wider, so
-            that few r are cut.
+        scale: the unit of the regrets; by default the width of the losses' range. Under Gaussian
+            noise it is wider, so that few r are clipped.
     """
 
     scale: Tunable = field(default=None, low=LEAST_SCALE, high=MOST_SCALE, role="setting")
@@ -50,8 +52,9 @@ class MLProd(RegretBased):
 
     def tuned(self, setting: Setting) -> dict[str, Numeric]:
         if setting.mean_range is None:
-            return {"scale": regret_reach(setting)}
-        return {"scale": setting.width + math.sqrt(2) * cut_margin(setting)}  # r has two noises
+            return {"scale": largest_regret(setting)}
+        # r is the difference of two noisy losses, so its noise is √2 times theirs.
+        return {"scale": setting.width + math.sqrt(2) * clipping_margin(setting)}
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         return self._scaled_bound(self.scale, setting, t)
@@ -62,11 +65,11 @@ class MLProd(RegretBased):
         surrogate = state.surrogate + jnp.log1p(rates * regrets) / rates
         return MLProdState(surrogate, state.variation + regrets**2)
 
-    def _unit_bound(self, experts: Numeric, t: np.ndarray, reach: Numeric) -> Numeric:
+    def _unit_bound(self, experts: Numeric, t: np.ndarray, largest_r: Numeric) -> Numeric:
         if experts == 1:
             return 0.0
         cost = 3 * np.log(experts) + np.log1p(experts * (1 + np.log1p(t)) / (2 * math.e))
-        return cost * (np.sqrt((1 + t * reach**2) / np.log(experts)) + 2)
+        return cost * (np.sqrt((1 + t * largest_r**2) / np.log(experts)) + 2)
 
 
 def _rates(variation: jax.Array) -> jax.Array:

@@ -10,7 +10,7 @@ import numpy as np
 from regretlab import QuantileRegret, Setting
 from regretlab._learners.forecasters.guards import positive_or_one, safe_log
 from regretlab._learners.forecasters.prior import require_no_switches
-from regretlab._learners.forecasters.regret_based import RegretBased, regret_reach
+from regretlab._learners.forecasters.regret_based import RegretBased, largest_regret
 from regretlab._maths.roots import newton, steps_for
 from regretlab._maths.value import Numeric
 
@@ -18,11 +18,13 @@ _DELTAS = np.geomspace(1e-5, 0.5, 128)  # the theorem holds for each
 
 
 class NormalHedge(RegretBased):
-    """p_i ∝ R_i exp(R_i²/(2c)), where c makes the mean of exp(R_i²/(2c)) equal to e.
+    """NormalHedge: a rule with no parameters, whose bound holds for every quantile of experts.
 
-    R_i is the regret to expert i, or 0 if that is negative. Weights are equal if all are 0. It has
-    no parameter, and no rescaling of the losses changes a weight. For losses in [0, 1] and any
-    δ ≤ ½, regret to the best share ε of the experts is at most
+    The weights are p_i ∝ R_i exp(R_i²/(2c)), where c makes the mean of exp(R_i²/(2c)) equal to e.
+    R_i is the regret to expert i, or 0 if that is negative. Weights are equal if all R_i are 0. No
+    rescaling of the losses changes a weight.
+
+    For losses in [0, 1] and any δ ≤ ½, regret to the best fraction ε of the q experts is at most
     √((1 − ln ε)(3(1 + 50δ)n + 16 ln²q (10.2/δ² + ln q)/δ)) (Chaudhuri, Freund and Hsu, 2009).
     """
 
@@ -51,7 +53,7 @@ class NormalHedge(RegretBased):
 
 
 def greatest_exponent(squares: jax.Array) -> jax.Array:
-    """The u with mean(exp(u·squares)) = e, for squares in [0, 1] of which one is 1.
+    """Return the u with mean(exp(u·squares)) = e, for squares in [0, 1] of which one is 1.
 
     The mean's logarithm is convex in u, so Newton's method falls to the root from its upper limit.
     """
@@ -66,9 +68,9 @@ def greatest_exponent(squares: jax.Array) -> jax.Array:
 
 
 def _quantile_bound(rank: Numeric, setting: Setting, t: np.ndarray) -> Numeric:
-    """Against the expert whose total is the `rank`-th lowest."""
+    """Return the bound on regret against the expert whose total loss is the `rank`-th lowest."""
     log_q, scale = np.log(setting.experts), np.inf
     for delta in _DELTAS:
         burn_in = 16 * log_q**2 / delta * (10.2 / delta**2 + log_q)
         scale = np.minimum(scale, 3 * (1 + 50 * delta) * t + burn_in)
-    return regret_reach(setting) * np.sqrt((1 + log_q - np.log(rank)) * scale)
+    return largest_regret(setting) * np.sqrt((1 + log_q - np.log(rank)) * scale)

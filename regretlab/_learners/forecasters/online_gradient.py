@@ -8,13 +8,13 @@ import numpy as np
 from optax.projections import projection_simplex
 
 from regretlab import Decay, Forecaster, NoBound, Setting, Tuned, field
-from regretlab._learners.forecasters.guards import capped, positive_or_one, safe_log
+from regretlab._learners.forecasters.guards import cap_infinite, positive_or_one, safe_log
 from regretlab._learners.schedules import (
     Rate,
+    delay_factor,
     rate_at,
     require_constant_if_late,
     running_sum,
-    stretch,
 )
 from regretlab._maths.value import Numeric
 from regretlab._maths.weights import penalty, uniform
@@ -29,15 +29,17 @@ class OnlineGradientState(NamedTuple):
 
 
 class OnlineGradient(Forecaster):
-    """p_{t+1} is the point of the simplex nearest to p_t − η_t ℓ_t (Zinkevich, 2003).
+    """Online gradient descent on the experts' weights.
 
-    For a constant η and losses in [0, 1], regret against sequences with at most k switches is at
-    most (1 − 1/q + 2k)/(2η) + ηnq/8. A step that a play does not yet know adds at most ηq/4.
+    p_{t+1} is the point of the simplex nearest to p_t − η_t ℓ_t (Zinkevich, 2003). For a constant η
+    and q experts with losses in [0, 1], regret against sequences with at most k switches is at most
+    (1 − 1/q + 2k)/(2η) + ηnq/8. Under late feedback, each round that has not yet arrived adds at
+    most ηq/4 to a round's regret.
 
     Attributes:
-        eta: the step size, or a `Decay`. `Tuned()` is 2√((1 − 1/q + 2k)/(nq)) over the width of
-            the losses' range. By default η_t = 1/(G_t √t), as in the R package opera, with G_t the
-            largest ‖ℓ‖₂ so far. That needs no range, and has regret at most (2 + k) G_n √n.
+        eta: the step size, or a `Decay`. `Tuned()` is 2√((1 − 1/q + 2k)/(nq)) divided by the width
+            of the losses' range. By default η_t = 1/(G_t √t), as in the R package opera, where G_t
+            is the largest ‖ℓ‖₂ so far. That needs no range, and has regret at most (2 + k) G_n √n.
     """
 
     eta: Rate = field(default=None, low=0, schedule=True, role="step")
@@ -51,7 +53,7 @@ class OnlineGradient(Forecaster):
         return state.weights
 
     def update(self, state: OnlineGradientState, losses: jax.Array) -> OnlineGradientState:
-        losses, t = capped(losses), state.t
+        losses, t = cap_infinite(losses), state.t
         largest = jnp.maximum(state.largest, (losses**2).sum())
         eta = (
             1 / jnp.sqrt(t * positive_or_one(largest)) if self.eta is None else rate_at(self.eta, t)
@@ -67,7 +69,7 @@ class OnlineGradient(Forecaster):
             return {}
         n, q = setting.rounds, setting.experts
         distance = 1 - 1 / q + 2 * min(setting.switches, n - 1)
-        return {"eta": 2 * np.sqrt(distance / (n * stretch(setting) * q)) / setting.width}
+        return {"eta": 2 * np.sqrt(distance / (n * delay_factor(setting) * q)) / setting.width}
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         q, k = setting.experts, np.minimum(setting.switches, t - 1)
@@ -80,7 +82,7 @@ class OnlineGradient(Forecaster):
             return (2 + k) * setting.peak * np.sqrt(q * t)
         if isinstance(self.eta, Decay):
             return (1 + k) / self.eta(t) + running_sum(self.eta, t) * q * setting.width**2 / 8
-        steps = self.eta * t * stretch(setting)
+        steps = self.eta * t * delay_factor(setting)
         return (1 - 1 / q + 2 * k) / (2 * self.eta) + steps * q * setting.width**2 / 8
 
     @property

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from regretlab import (
@@ -23,8 +24,8 @@ from regretlab import (
 )
 from regretlab._learners.convex.ogd import OGD
 from regretlab._learners.forecasters.guards import LEAST_SCALE, MOST_SCALE
-from regretlab._learners.hyperparameters import grouped, optimizer_factory
-from regretlab._learners.schedules import Rate, Tunable, left_to_theory, rate_at, stretch
+from regretlab._learners.hyperparameters import group_hyperparameters, optimizer_factory
+from regretlab._learners.schedules import Rate, Tunable, delay_factor, left_to_theory, rate_at
 from regretlab._learners.stand_ins import refuse_overrides
 from regretlab._maths.value import Numeric
 from regretlab._maths.weights import above_least, uniform
@@ -35,28 +36,31 @@ _NO_BOUND = "no regret bound is known for an arbitrary optimiser"
 
 class OptaxState(NamedTuple):
     point: jax.Array  # [experts]: the weights under "projection", and otherwise their logits
-    optimizer: Any
+    optimizer: optax.OptState
     t: jax.Array  # the round about to be played
 
 
 class Optax(Forecaster):
-    """One step of an optimiser for each round, on the gradient g = ℓ − ⟨p, ℓ⟩ of the dot loss.
+    """Any optax optimiser as a learner, which takes one step of the optimiser in each round.
 
-    On a `Ball` or a `Box` it steps the point along the loss's gradient, and projects it back.
+    For weights p on experts with losses ℓ, it steps on the gradient g = ℓ − ⟨p, ℓ⟩. On a `Ball` or
+    a `Box` it steps the point on the loss's gradient, and projects it back. It has no bound.
 
     Attributes:
         optimizer: a function from a learning rate to an optimiser, such as `optax.adam`, or the
-            name of one in optax. A finished optimiser has its steps multiplied by `learning_rate`.
-        learning_rate: by default the value that theory gives plain `sgd`; or 1 for a finished
-            optimiser.
-        gradient_scale: the optimiser is given the gradient divided by this. If the learning rate
-            is left to theory, the default is the width of the losses' range, or the gradients'
-            greatest length, so that the units of the losses do not matter.
-        geometry: how the weights stay on the simplex. "mirror" steps the logits along g, so that
-            `sgd` is Hedge. "projection" steps the weights and projects them back, so that `sgd` is
-            online gradient descent. "softmax" steps the logits along their own gradient, p·g.
+            name of one in optax; "adam" by default. An optimiser that is already built has its
+            steps multiplied by `learning_rate`.
+        learning_rate: by default the value that theory gives plain `sgd`, or 1 for an optimiser
+            that is already built.
+        gradient_scale: a number by which the gradient is divided before the optimiser sees it. If
+            the learning rate is tuned, the default is the width of the losses' range, or the
+            gradients' greatest length, so that the units of the losses do not matter.
+        geometry: how the weights stay on the simplex. "mirror" (the default) steps the logits along
+            g, so that `sgd` is Hedge. "projection" steps the weights and projects them back, so
+            that `sgd` is online gradient descent. "softmax" steps the logits along their own
+            gradient, p·g.
         hyperparameters: the optimiser's other arguments, which may also be given by name, as in
-            `Optax("adam", b1=[0, 0.9])`. Each sweeps like a field of that name.
+            `Optax("adam", b1=[0, 0.9])`. Each is swept like a field of that name.
     """
 
     optimizer: Callable[[Any], Any] | str = "adam"
@@ -78,13 +82,13 @@ class Optax(Forecaster):
     ) -> None:
         vars(self).update(optimizer=optimizer, learning_rate=learning_rate, geometry=geometry)
         vars(self)["gradient_scale"] = gradient_scale
-        vars(self)["hyperparameters"] = grouped(hyperparameters, named)
+        vars(self)["hyperparameters"] = group_hyperparameters(hyperparameters, named)
         self.__post_init__()
 
     def __post_init__(self) -> None:
-        vars(self)["hyperparameters"] = grouped(self.hyperparameters, {})
+        vars(self)["hyperparameters"] = group_hyperparameters(self.hyperparameters, {})
         if isinstance(self.optimizer, optax.GradientTransformation):
-            object.__setattr__(self, "optimizer", _Finished(self.optimizer))
+            object.__setattr__(self, "optimizer", _BuiltOptimizer(self.optimizer))
         super().__post_init__()
 
     def init(self, experts: int) -> OptaxState:
@@ -112,15 +116,15 @@ class Optax(Forecaster):
         return jax.nn.log_softmax(state.point)
 
     def tuned(self, setting: Setting) -> dict[str, Numeric]:
-        if not _needs_units(self):
+        if not _has_tuned_steps(self):
             return {"learning_rate": 1.0}
-        n, q = setting.rounds * stretch(setting), setting.experts
+        n, q = setting.rounds * delay_factor(setting), setting.experts
         if self.geometry == "projection":
             distance = 1 - 1 / q + 2 * setting.switches
-            return _in_units(self, 2 * math.sqrt(distance / (n * q)), setting.width)
-        return _in_units(self, theory.tuned_beta(math.log(q), n), setting.width)
+            return _scaled_defaults(self, 2 * math.sqrt(distance / (n * q)), setting.width)
+        return _scaled_defaults(self, theory.tuned_beta(math.log(q), n), setting.width)
 
-    def bound(self, setting: Setting, t: Any) -> Numeric:
+    def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         raise NoBound(_NO_BOUND)
 
     def for_setting(self, setting: Setting) -> Any:
@@ -137,7 +141,7 @@ class Optax(Forecaster):
 
 
 class ProjectedOptax(ConvexLearner):
-    """What `Optax` runs as on any other domain than a simplex."""
+    """The learner that runs in place of `Optax` on any domain other than a simplex."""
 
     optimizer: Callable[[Any], Any] | str
     learning_rate: Rate = field(default=None, low=0, schedule=True, role="step")
@@ -155,21 +159,23 @@ class ProjectedOptax(ConvexLearner):
         return state._replace(point=feedback.view.domain.project(state.point))
 
     def tuned(self, setting: Setting) -> dict[str, Numeric]:
-        if not _needs_units(self):
+        if not _has_tuned_steps(self):
             return {"learning_rate": 1.0}
         rate = OGD().tuned(setting)["rate"]
-        return _in_units(self, rate * setting.gradient_norm, setting.gradient_norm)
+        return _scaled_defaults(self, rate * setting.gradient_norm, setting.gradient_norm)
 
-    def bound(self, setting: Setting, t: Any) -> Numeric:
+    def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         raise NoBound(_NO_BOUND)
 
 
-def _needs_units(rule: Optax | ProjectedOptax) -> bool:
+def _has_tuned_steps(rule: Optax | ProjectedOptax) -> bool:
     """Return whether the steps are left to theory, and not set by the user."""
-    return left_to_theory(rule.learning_rate) and not isinstance(rule.optimizer, _Finished)
+    return left_to_theory(rule.learning_rate) and not isinstance(rule.optimizer, _BuiltOptimizer)
 
 
-def _in_units(rule: Optax | ProjectedOptax, rate: Numeric, size: Numeric) -> dict[str, Numeric]:
+def _scaled_defaults(
+    rule: Optax | ProjectedOptax, rate: Numeric, size: Numeric
+) -> dict[str, Numeric]:
     """Return the defaults for gradients of this size, given the rate for gradients of size 1.
 
     An optimiser's step may grow with the gradient or not, and it may add constants to the squares
@@ -184,7 +190,7 @@ def _in_units(rule: Optax | ProjectedOptax, rate: Numeric, size: Numeric) -> dic
 
 def _first_state(rule: Optax | ProjectedOptax, point: jax.Array) -> OptaxState:
     t, factory = jnp.ones((), int), optimizer_factory(rule.optimizer, rule.hyperparameters)
-    optimizer = _made(factory, rate_at(rule.learning_rate, t), rule.hyperparameters)
+    optimizer = _build_optimizer(factory, rate_at(rule.learning_rate, t), rule.hyperparameters)
     return OptaxState(point, optimizer.init(point), t)
 
 
@@ -193,17 +199,17 @@ def _next_state(rule: Optax | ProjectedOptax, state: OptaxState, gradient: jax.A
     factory, others = optimizer_factory(rule.optimizer, None), rule.hyperparameters
     if rule.gradient_scale is not None:
         gradient = gradient / rate_at(rule.gradient_scale, 1)
-    point, optimizer = _stepped(factory, gradient, (rate, others), state.point, state.optimizer)
+    point, optimizer = _safe_step(factory, gradient, (rate, others), state.point, state.optimizer)
     return OptaxState(point, optimizer, state.t + 1)
 
 
-def _made(factory: Any, rate: Numeric, others: Any) -> optax.GradientTransformation:
+def _build_optimizer(factory: Any, rate: Numeric, others: Any) -> optax.GradientTransformation:
     return factory(rate, **({} if others is None else vars(others)))
 
 
 @dataclasses.dataclass(frozen=True)
-class _Finished:
-    """An optimiser is a tuple, which would be taken for a sweep."""
+class _BuiltOptimizer:
+    """Wraps an optimiser that is already built, which is a tuple and would be taken for a sweep."""
 
     optimizer: optax.GradientTransformation
 
@@ -215,16 +221,19 @@ class _Finished:
 
 
 def _step(factory: Any, gradient: jax.Array, values: Any, point: jax.Array, state: Any) -> Any:
-    updates, state = _made(factory, *values).update(gradient, state, point)
+    updates, state = _build_optimizer(factory, *values).update(gradient, state, point)
     return optax.apply_updates(point, updates), state
 
 
-_stepped = jax.custom_jvp(_step, nondiff_argnums=(0,))
+_safe_step = jax.custom_jvp(_step, nondiff_argnums=(0,))
 
 
-@_stepped.defjvp
-def _stepped_jvp(factory: Any, primals: Any, tangents: Any) -> Any:
-    """Adam and its kin take √(Σg²), whose derivative is NaN while every g has been 0."""
+@_safe_step.defjvp
+def _safe_step_jvp(factory: Any, primals: Any, tangents: Any) -> Any:
+    """Differentiate a step at a gradient that is moved slightly away from 0.
+
+    Optimisers such as Adam take √(Σg²), whose derivative is NaN while every g has been 0.
+    """
     gradient, *others = primals
     nudged = (jnp.where(gradient == 0, _NEARLY_ZERO, gradient), *others)
-    return _stepped(factory, *primals), jax.jvp(partial(_step, factory), nudged, tangents)[1]
+    return _safe_step(factory, *primals), jax.jvp(partial(_step, factory), nudged, tangents)[1]

@@ -20,16 +20,20 @@ class OptimisticState(NamedTuple):
 
 
 class OptimisticHedge(Forecaster):
-    """p_t ∝ exp(−β (L_{t−1} + ℓ_{t−1})), with L the experts' total losses.
+    """Optimistic Hedge: exponential weights that expect the last round's losses to repeat.
 
+    The weights are p_t ∝ exp(−β (L_{t−1} + ℓ_{t−1})), where L holds the experts' total losses.
     Regret is at most ln q/β + (β/8) Σ span(ℓ_t − ℓ_{t−1})², so it is small when losses change
     slowly (Rakhlin and Sridharan, 2013). For losses in [0, 1] the sum is at most 4n − 3, which
-    gives the curve. A play that lacks m rounds is at most m + 1 rounds of losses away from prompt
-    Hedge's, so under late feedback the curve holds with 2Σm added to that sum.
+    gives the reported bound.
+
+    A play that lacks m rounds of feedback is at most m + 1 rounds of losses away from that of Hedge
+    without delay. So under late feedback the bound holds with 2Σm added to that sum.
 
     Attributes:
-        beta: the learning rate; by default √(8 ln q/(4n − 3)) over the width of the losses' range.
-            That is for the worst case: slow losses, as in self-play, reward a far larger one.
+        beta: the learning rate; by default √(8 ln q/(4n − 3)) divided by the width of the losses'
+            range. That is for the worst case. Slowly changing losses, as in self-play, do better
+            with a far larger rate.
     """
 
     beta: Tunable = field(default=None, low=0, role="rate")
@@ -51,12 +55,12 @@ class OptimisticHedge(Forecaster):
         return jax.nn.log_softmax(self._scores(state))
 
     def tuned(self, setting: Setting) -> dict[str, Numeric]:
-        spans = _spans(setting, setting.rounds)
+        spans = _squared_spans(setting, setting.rounds)
         return {"beta": theory.tuned_beta(np.log(setting.experts), spans, setting.width)}
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         require_no_switches(self, setting)
-        spans = _spans(setting, t)
+        spans = _squared_spans(setting, t)
         return theory.hoeffding_bound(np.log(setting.experts), self.beta, spans, setting.width)
 
     def fast_forms(self, setting: Setting) -> Iterator[FastForm]:
@@ -69,5 +73,6 @@ class OptimisticHedge(Forecaster):
         return state._replace(guess=above_least(jnp.where(awake, state.guess, jnp.inf)))
 
 
-def _spans(setting: Setting, t: Numeric) -> Numeric:
+def _squared_spans(setting: Setting, t: Numeric) -> Numeric:
+    """Return the most that Σ span(ℓ_t − ℓ_{t−1})² can be for losses in [0, 1], with any delay."""
     return 4 * t - 3 + 2 * setting.staleness * t

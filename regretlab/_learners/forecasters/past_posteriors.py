@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import boxcox
 
 from regretlab import Forecaster, PathRegret, Setting, field
-from regretlab._learners.forecasters.prior import late_shares, prior_bound, share_tuning
+from regretlab._learners.forecasters.prior import late_share_cost, prior_bound, share_tuning
 from regretlab._learners.schedules import Tunable, left_to_theory, rate_at
 from regretlab._maths.value import Number, Numeric
 from regretlab._maths.weights import log_posterior, log_shared, uniform
@@ -23,18 +23,21 @@ class PastPosteriorsState(NamedTuple):
 
 
 class PastPosteriors(Forecaster):
-    """v_t ∝ p_t·exp(−β ℓ_t), then p_{t+1} = (1 − α) v_t + α·mean(v_0, …, v_{t−1}), v_0 equal.
+    """Mixing past posteriors: fixed share that remembers which experts were once good.
 
-    Against sequences with at most k switches among m experts, regret is at most C/β + nβ/8 for
-    losses in [0, 1], with C = m ln q + k ln((n−1)/α) − (n−1−k) ln(1−α) (Bousquet and Warmuth,
-    2002). The curve takes m = min(k + 1, q).
+    It takes the Hedge step v_t ∝ p_t·exp(−β ℓ_t), and then plays p_{t+1} = (1 − α) v_t +
+    α·mean(v_0, …, v_{t−1}), where v_0 is equal weights.
+
+    Against sequences with at most k switches among m of the q experts, regret is at most C/β + nβ/8
+    for losses in [0, 1], with C = m ln q + k ln((n−1)/α) − (n−1−k) ln(1−α) (Bousquet and Warmuth,
+    2002). The reported bound takes m = min(k + 1, q).
 
     Attributes:
-        beta: the learning rate; by default √(8C/n) over the width of the losses' range.
+        beta: the learning rate; by default √(8C/n) divided by the width of the losses' range.
         alpha: the share; by default k/(n−1).
-        decay: γ, for the decaying past: v_s has weight ∝ (t − s)^−γ in the mean. Then
-            Z·((m−1)(n−1)/k)^γ takes the place of n − 1 in ln((n−1)/α), with Z = 1 + ∫ x^−γ from 1
-            to n − 1. No history is kept, so a round's cost does not grow with t.
+        decay: γ, which gives v_s the weight ∝ (t − s)^−γ in the mean. By default the weights are
+            equal. With it, Z·((m−1)(n−1)/k)^γ takes the place of n − 1 in ln((n−1)/α), where Z = 1
+            + ∫ x^−γ from 1 to n − 1. No history is kept, so a round's cost does not grow with t.
     """
 
     beta: Tunable = field(default=None, low=0, role="rate")
@@ -77,7 +80,7 @@ class PastPosteriors(Forecaster):
         return self._bound_at(self._cost(self.alpha, setting, t), setting, t)
 
     def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
-        """A known path pays only for the experts that it uses."""
+        """Return the bound on `PathRegret`, which counts only the experts that the path uses."""
         segments = metric.segments(setting) if type(metric) is PathRegret else None
         if segments is None:
             return super().metric_bound(metric, setting, t)
@@ -86,14 +89,14 @@ class PastPosteriors(Forecaster):
         return self._bound_at(self._path_cost(self.alpha, setting.experts, k, pool, t), setting, t)
 
     def _bound_at(self, cost: Numeric, setting: Setting, t: np.ndarray) -> Numeric:
-        return prior_bound(cost, self.beta, setting, t) + late_shares(self.alpha, setting, t)
+        return prior_bound(cost, self.beta, setting, t) + late_share_cost(self.alpha, setting, t)
 
     def _cost(self, alpha: Numeric, setting: Setting, t: Numeric) -> Numeric:
         k = np.minimum(setting.switches, t - 1)
         return self._path_cost(alpha, setting.experts, k, np.minimum(k + 1, setting.experts), t)
 
     def _path_cost(self, alpha: Numeric, q: int, k: Numeric, m: Numeric, t: Numeric) -> Numeric:
-        """C, for t rounds with at most k switches among at most m of the q experts."""
+        """Return C for t rounds with at most k switches among at most m of the q experts."""
         if q == 1:
             return np.zeros(np.shape(alpha))
         decay = 0 if self.decay is None else self.decay
@@ -108,7 +111,7 @@ class PastPosteriors(Forecaster):
 
 
 def exponentials(decay: Numeric) -> tuple[jax.Array, jax.Array]:
-    """Sizes and factors [terms] with Σ size·factor^d ∝ d^−γ, to 1 part in 10⁹ for d up to 10⁸.
+    """Return sizes and factors [terms] with Σ size·factor^d ∝ d^−γ, to 10⁻⁹ for d up to 10⁸.
 
     This is the trapezoid rule in ln s for d^−γ ∝ ∫ s^γ exp(−sd) d(ln s). The last term stands for
     all slower rates, with their total size and their mean rate.

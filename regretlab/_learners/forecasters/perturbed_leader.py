@@ -13,15 +13,18 @@ from regretlab._maths.weights import above_least, penalty
 
 
 class PerturbedLeader(Forecaster):
-    """All weight on the expert with the least β_t L_i − Z_i, for fresh standard exponential Z.
+    """Follow the perturbed leader: all weight on the best expert after random noise is added.
 
-    L holds the experts' total losses. The rule is Kalai and Vempala's (2005). For losses in [0, 1]
-    that do not depend on the round's draw, mean regret is at most ln q/β_t + Σβ_s/2, which is
-    √(2n ln q) when tuned. An expert's chance p falls at a rate of at most βp in its total, so each
-    round that a play does not yet know adds at most β/2.
+    It picks the expert with the least β_t L_i − Z_i, where L holds the total losses and Z is
+    standard exponential, drawn afresh in each round (Kalai and Vempala, 2005). For losses in [0, 1]
+    that do not depend on the round's draw, mean regret is at most ln q/β_t + Σβ_s/2, which is √(2n
+    ln q) when tuned.
+
+    An expert's probability p falls at a rate of at most βp in its total loss. So under late
+    feedback, each round that has not yet arrived adds at most β/2 to a round's regret.
 
     Attributes:
-        beta: the learning rate, or a `Decay`; by default √(2 ln q/n) over the width of the
+        beta: the learning rate, or a `Decay`; by default √(2 ln q/n) divided by the width of the
             losses' range.
     """
 

@@ -1,4 +1,7 @@
-"""Priors over experts, rates and sequences: their checks, tunings and bounds."""
+"""Checks, tunings and bounds that the exponential-weights rules share.
+
+In them C is the complexity of a comparator, which is −ln of its prior mass.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,10 +13,10 @@ import numpy as np
 from regretlab import Decay, InputError, NoBound, Setting, theory
 from regretlab._learners.schedules import (
     cost_in_use,
+    delay_factor,
     rate_at,
     require_constant_if_late,
     running_sum,
-    stretch,
 )
 from regretlab._maths.value import Array, Numeric
 from regretlab._maths.weights import normalised, uniform
@@ -42,7 +45,10 @@ def prior_weights(prior: Array | None, experts: int) -> jax.Array:
 
 
 def effective_experts(prior: Array | None, setting: Setting, supported: bool = False) -> Numeric:
-    """1 ÷ the least prior weight, which takes the place of q. `supported` passes over zeros."""
+    """Return 1 ÷ the least prior weight, which takes the place of q in bounds.
+
+    With `supported`, experts with no prior weight are left out. Otherwise they raise `NoBound`.
+    """
     if prior is None:
         return setting.experts
     if not supported and prior.min() == 0:
@@ -51,10 +57,13 @@ def effective_experts(prior: Array | None, setting: Setting, supported: bool = F
 
 
 def tuned_rate(complexity: Numeric, setting: Setting) -> Numeric:
-    """The β with the least Hoeffding bound at the horizon, or else the largest exp-concave one."""
+    """Return the β with the least Hoeffding bound at the horizon.
+
+    For unbounded exp-concave losses, return the largest β at which they are exp-concave.
+    """
     if not setting.bounded and setting.exp_concavity:
         return setting.exp_concavity
-    return theory.tuned_beta(complexity, setting.rounds * stretch(setting), setting.width)
+    return theory.tuned_beta(complexity, setting.rounds * delay_factor(setting), setting.width)
 
 
 def share_cost(
@@ -79,18 +88,19 @@ def share_cost(
 def share_tuning(
     given: Numeric | Decay, best: Numeric, cost: Callable[[Any], Numeric], setting: Setting
 ) -> dict[str, Numeric]:
-    """The `best` share, and the rate for the share in use."""
+    """Return the tuned values: `best` for alpha, and a beta that suits the share in use."""
     return {"alpha": best, "beta": tuned_rate(cost_in_use(given, best, cost), setting)}
 
 
 def prior_bound(
     complexity: Numeric, beta: Numeric | Decay, setting: Setting, t: np.ndarray
 ) -> np.ndarray:
-    """Regret of exponential weights against a comparator of prior mass exp(−C).
+    """Return the regret bound of exponential weights against a comparator of prior mass exp(−C).
 
     It is C/β_t + width²·Σβ_s/8 by Hoeffding's lemma, and C/β_t alone while the loss is exp-concave
-    at rate β. A round that a play does not yet know would move its loss by at most width²·β/4,
-    which is the most that β times a covariance of losses can be. So late feedback stretches Σβ_s.
+    at rate β. Under late feedback, each round that has not yet arrived would move a play's loss by
+    at most width²·β/4, the most that β times a covariance of losses can be. So Σβ_s is multiplied
+    by `delay_factor`.
 
     For Gaussian noise σ about means within D of each other, the mean of dot loss less mix loss is
     at most β(D² + 4σ²)/8. So the bound holds in expectation, with D² + 4σ² for width².
@@ -99,9 +109,9 @@ def prior_bound(
     rate = rate_at(beta, t)
     cost = np.where(complexity == 0, 0, complexity / rate)
     rates = running_sum(beta, t) if isinstance(beta, Decay) else beta * t
-    general = cost + _squared_width(setting) * rates * stretch(setting) / 8
-    curved = (rate_at(beta, 1) <= setting.exp_concavity) & (setting.exp_concavity > 0)
-    return np.where(curved & (not setting.staleness), cost, general)
+    general = cost + _squared_width(setting) * rates * delay_factor(setting) / 8
+    exp_concave = (rate_at(beta, 1) <= setting.exp_concavity) & (setting.exp_concavity > 0)
+    return np.where(exp_concave & (not setting.staleness), cost, general)
 
 
 def _squared_width(setting: Setting) -> Numeric:
@@ -114,8 +124,11 @@ def _squared_width(setting: Setting) -> Numeric:
     return (greatest - least) ** 2 + 4 * np.asarray(setting.noise) ** 2
 
 
-def late_shares(alpha: Numeric | Decay, setting: Setting, t: np.ndarray) -> Numeric:
-    """Each share that a play does not yet know would move its loss by at most α·width."""
+def late_share_cost(alpha: Numeric | Decay, setting: Setting, t: np.ndarray) -> Numeric:
+    """Return what late feedback adds to the bound of a rule that shares weight.
+
+    Each round's share that has not yet been applied would move a play's loss by at most α·width.
+    """
     require_constant_if_late(setting, alpha)
     late = setting.staleness and setting.bounded
     return rate_at(alpha, 1) * t * setting.staleness * setting.width if late else 0.0
@@ -128,7 +141,10 @@ def require_no_switches(owner: object, setting: Setting) -> None:
 
 
 def where_covered(covered: bool | Array, curve: Numeric, reason: str) -> np.ndarray:
-    """`curve` in the cells of a sweep that meet its assumption, and NaN in the others."""
+    """Return `curve` in the cells that meet a bound's assumption, and NaN in the others.
+
+    If no cell meets it, raise `NoBound` with the reason.
+    """
     if not np.any(covered):
         raise NoBound(reason)
     return np.where(covered, curve, np.nan)

@@ -1,4 +1,4 @@
-"""What the rules that add up each round's regrets have in common."""
+"""The base class of rules whose weights depend on the sums of each round's regrets."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from regretlab import Feedback, InputError, Setting
-from regretlab._learners.forecasters.guards import capped, without_rounding
+from regretlab._learners.forecasters.guards import cap_infinite, without_rounding
 from regretlab._learners.forecasters.own_play import LearnsFromOwnPlay
 from regretlab._learners.forecasters.prior import require_no_switches, where_covered
 from regretlab._maths.value import Numeric, State
@@ -19,9 +19,10 @@ class Sums(NamedTuple):
 
 
 class RegretBased(LearnsFromOwnPlay):
-    """A rule that sees only r_i, the learner's own loss less expert i's.
+    """A rule that sees only the regrets r_i, each the learner's loss less expert i's.
 
-    The own loss is what the game charged: action loss where there is advice. A sleeper's r is 0.
+    The learner's loss is what the game charged, which is the loss of its prediction where there is
+    advice. A sleeping expert's r is 0.
     """
 
     learn_calls_update = True
@@ -35,14 +36,15 @@ class RegretBased(LearnsFromOwnPlay):
             )
         return super().learn(state, feedback)
 
-    def _after(self, state: State, feedback: Feedback) -> State:
+    def _learn_round(self, state: State, feedback: Feedback) -> State:
         return self._add(state, _regrets(feedback.paid, feedback.losses))
 
     def _add(self, state: State, regrets: jax.Array) -> State:
+        """Return the state after a round with these regrets [experts]."""
         raise NotImplementedError
 
-    def _unit_bound(self, experts: Numeric, t: np.ndarray, reach: Numeric) -> Numeric:
-        """The bound at scale 1, when every |r| is at most `reach`, which is at most 1."""
+    def _unit_bound(self, experts: Numeric, t: np.ndarray, largest_r: Numeric) -> Numeric:
+        """Return the bound at scale 1, given that every |r| ≤ `largest_r` ≤ 1."""
         raise NotImplementedError
 
     def _scaled_bound(self, scale: Numeric, setting: Setting, t: np.ndarray) -> Numeric:
@@ -52,17 +54,17 @@ class RegretBased(LearnsFromOwnPlay):
     def _bound_among(
         self, experts: Numeric, scale: Numeric, setting: Setting, t: np.ndarray
     ) -> Numeric:
-        reach = regret_reach(setting) / scale
-        curve = scale * self._unit_bound(experts, t, reach)
-        return where_covered(reach <= 1, curve, "scale is less than the losses' range")
+        largest_r = largest_regret(setting) / scale
+        curve = scale * self._unit_bound(experts, t, largest_r)
+        return where_covered(largest_r <= 1, curve, "scale is less than the losses' range")
 
 
-def regret_reach(setting: Setting) -> Numeric:
-    """The largest |r|. Mixed advice can lose less than every expert, but not less than 0."""
+def largest_regret(setting: Setting) -> Numeric:
+    """Return the largest |r|. Mixed advice can lose less than every expert, but not less than 0."""
     least = setting.loss_range[0] if setting.advice and setting.loss_range else 0
     return setting.width + max(least, 0)
 
 
 def _regrets(paid: jax.Array, losses: jax.Array) -> jax.Array:
-    both = capped(jnp.concatenate([losses, jnp.reshape(paid, 1).astype(losses.dtype)]))
+    both = cap_infinite(jnp.concatenate([losses, jnp.reshape(paid, 1).astype(losses.dtype)]))
     return without_rounding(both[-1] - both[:-1], both)

@@ -26,10 +26,11 @@ class RidgeState(NamedTuple):
 
 
 class Ridge(Forecaster):
-    """w = (λI + Σ s sᵀ)⁻¹ (λ/q + Σ y s), for advice s and outcomes y under square loss.
+    """Online ridge regression of the outcome on the experts' advice, under square loss.
 
-    The weights shrink towards the plain average, but may be negative and need not sum to 1. A
-    sleeper's advice is taken to be the mean of the others'. A round costs O(q²), in Potter's
+    For advice s and outcomes y, the weights of the q experts are w = (λI + Σ s sᵀ)⁻¹ (λ/q + Σ y s).
+    They shrink towards the plain average, but may be negative and need not sum to 1. A sleeping
+    expert's advice is taken to be the mean of the others'. A round costs O(q²), in Potter's
     square-root form, which stays accurate when experts nearly agree.
 
     Attributes:
@@ -55,15 +56,15 @@ class Ridge(Forecaster):
     def for_setting(self, setting: Setting) -> Self:
         if not setting.advice:
             raise InputError(_NEEDS_ADVICE)
-        own, least = super().for_setting(setting), _least_penalty(setting)
+        tuned, least = super().for_setting(setting), _least_penalty(setting)
         if isinstance(self.penalty, Tuned):
-            return own._replace(penalty=np.maximum(own.penalty, least))
-        if np.min(own.penalty) < least:
+            return tuned._replace(penalty=np.maximum(tuned.penalty, least))
+        if np.min(tuned.penalty) < least:
             raise InputError(
                 f"Ridge.penalty must be at least {least:.3g} on data of this size, not "
-                f"{np.min(own.penalty):g}: rounding would spoil the weights"
+                f"{np.min(tuned.penalty):g}: rounding would spoil the weights"
             )
-        return own
+        return tuned
 
     def play(self, state: RidgeState, view: View) -> jax.Array:
         if view.awake is None:
@@ -81,7 +82,7 @@ class Ridge(Forecaster):
             advice = jnp.where(awake, advice, jnp.where(awake, advice, 0).sum() / awake.sum())
         whitened = (state.root * advice[:, None]).sum(axis=0)
         leverage = (whitened**2).sum()
-        # Advice can be larger than the setting foretold. The game refuses NaN weights.
+        # Advice can be larger than the setting said. The game refuses NaN weights.
         shrink = jnp.where(leverage > _MOST_LEVERAGE, jnp.nan, 1 / (1 + leverage))
         gain = shrink * (state.root * whitened).sum(axis=1)
         error = feedback.outcome - (state.weights * advice).sum()

@@ -21,7 +21,7 @@ from regretlab import (
     Wrapper,
     field,
 )
-from regretlab._learners.forecasters.guards import capped, without_rounding
+from regretlab._learners.forecasters.guards import cap_infinite, without_rounding
 from regretlab._maths.value import Number, Numeric, State
 from regretlab._maths.weights import above_least, normalised
 
@@ -36,11 +36,11 @@ class SelectState(NamedTuple):
 
 
 class Select(Forecaster):
-    """Runs a forecaster at every point of a grid, and plays the member that has lost least so far.
+    """Runs a forecaster at every point of a grid, and plays the one that has lost least so far.
 
-    Each member learns as it would alone, and is judged by its own action loss where there is
-    advice. Under late feedback that is the loss of what it played at the time. Members that tie
-    are averaged. The R package opera calibrates its rules in this way.
+    Each member of the grid learns as it would alone. Where there is advice, it is judged by the
+    loss of its own prediction. Under late feedback that is the loss of what it played at the time.
+    Members that tie are averaged. The R package opera calibrates its rules in this way.
 
     Attributes:
         forecaster: its sequences, in every combination, form the grid. DataArrays that share their
@@ -51,7 +51,7 @@ class Select(Forecaster):
 
     forecaster: Any = field(vector=True)
 
-    knows_sleepers = True  # its members do, or else `play` shows that they do not
+    knows_sleepers = True  # `play` passes on any weight that a member leaves on a sleeper
     reads_played_state = True
 
     def __post_init__(self) -> None:
@@ -60,7 +60,7 @@ class Select(Forecaster):
                 "Select needs a full-information forecaster such as Hedge(), "
                 f"not {self.forecaster!r:.80}"
             )
-        object.__setattr__(self, "forecaster", self.forecaster.map_fields(_checked))
+        object.__setattr__(self, "forecaster", self.forecaster.map_fields(_check_value))
         super().__post_init__()
 
     @property
@@ -76,42 +76,50 @@ class Select(Forecaster):
         return self.forecaster.predicts_mean and type(self).mix_advice is Select.mix_advice
 
     def init(self, experts: int) -> SelectState:
-        members, lag = self._each(lambda member: (member.init(experts), jnp.zeros(())))
+        members, lag = self._map_members(lambda member: (member.init(experts), jnp.zeros(())))
         return SelectState(members, lag)
 
     def play(self, state: SelectState, view: View) -> jax.Array:
-        plays = self._each(lambda f, own: f.play(own, view), state.members)
+        plays = self._map_members(lambda f, member_state: f.play(member_state, view), state.members)
         if view.awake is None:
-            return _of_leaders(state, plays)
+            return _mean_of_leaders(state, plays)
         # Any member's weight on a sleeper is passed on for the game to refuse, leader or not.
-        return jnp.where(view.awake, _of_leaders(state, plays), jnp.abs(plays).max(axis=0))
+        return jnp.where(view.awake, _mean_of_leaders(state, plays), jnp.abs(plays).max(axis=0))
 
     def mix_advice(self, state: SelectState, view: View, weights: jax.Array) -> jax.Array:
-        def departure(member: Forecaster, own: State) -> jax.Array:
-            played = member.play(own, view)
-            return member.mix_advice(own, view, played) - (played * view.advice).sum()
+        def departure(member: Forecaster, member_state: State) -> jax.Array:
+            played = member.play(member_state, view)
+            return member.mix_advice(member_state, view, played) - (played * view.advice).sum()
 
         mean = super().mix_advice(state, view, weights)
         if self.forecaster.predicts_mean:
             return mean
-        return mean + _of_leaders(state, self._each(departure, state.members))
+        return mean + _mean_of_leaders(state, self._map_members(departure, state.members))
 
     def learn(self, state: SelectState, feedback: Feedback) -> SelectState:
-        def learn(member: Forecaster, own: State, then: State = None) -> tuple[State, jax.Array]:
-            then = own if then is None else then
-            seen = member.feedback_for(then, feedback.view, feedback.losses, feedback.outcome)
+        def learn(
+            member: Forecaster, member_state: State, played_state: State = None
+        ) -> tuple[State, jax.Array]:
+            played_state = member_state if played_state is None else played_state
+            member_feedback = member.feedback_for(
+                played_state, feedback.view, feedback.losses, feedback.outcome
+            )
             return member.learn(
-                own, seen._replace(losses=seen.losses.astype(state.lag.dtype))
-            ), seen.paid
+                member_state,
+                member_feedback._replace(losses=member_feedback.losses.astype(state.lag.dtype)),
+            ), member_feedback.paid
 
         played = self.played_state(state, feedback)
         late = () if played is state else (played.members,)
-        return _after(state, *self._each(learn, state.members, *late))
+        return _next_state(state, *self._map_members(learn, state.members, *late))
 
     def log_weights(self, state: SelectState) -> jax.Array:
         if not self.on_simplex:
             return jnp.log(self.weights(state))
-        return _log_of_leaders(state, self._each(lambda f, own: f.log_weights(own), state.members))
+        return _log_mean_of_leaders(
+            state,
+            self._map_members(lambda f, member_state: f.log_weights(member_state), state.members),
+        )
 
     def observe(self, state: SelectState) -> dict[str, Numeric]:
         """Return the leading member's quantities, with its rate if that is a number.
@@ -119,19 +127,25 @@ class Select(Forecaster):
         Members that tie are averaged.
         """
 
-        def shown(member: Wrapper, own: State) -> dict[str, jax.Array]:
+        def observe_member(member: Wrapper, member_state: State) -> dict[str, jax.Array]:
             inner = member.forecaster
             rate = getattr(inner, inner.field_for("rate") or inner.field_for("step") or "", None)
             quantities = {} if rate is None or isinstance(rate, Decay) else {"rate": rate}
-            return {k: jnp.asarray(x, float) for k, x in (quantities | inner.observe(own)).items()}
+            return {
+                k: jnp.asarray(x, float)
+                for k, x in (quantities | inner.observe(member_state)).items()
+            }
 
-        return {k: _of_leaders(state, x) for k, x in self._each(shown, state.members).items()}
+        return {
+            k: _mean_of_leaders(state, x)
+            for k, x in self._map_members(observe_member, state.members).items()
+        }
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         raise NoBound("Select follows the best member so far, which carries no guarantee")
 
     def for_setting(self, setting: Setting) -> Self:
-        grid = _laid_out(self.forecaster.map_fields(_default_grid))
+        grid = _arrange_grid(self.forecaster.map_fields(_default_grid))
         members = math.prod(_grid_shape(grid))
         if members == 1:
             raise InputError(
@@ -164,14 +178,14 @@ class Select(Forecaster):
         return _SelectByCell(self.forecaster, grid_index)._replace(forecaster=stacked)
 
     def _grid(self) -> Forecaster:
-        return _laid_out(self.forecaster)
+        return _arrange_grid(self.forecaster)
 
-    def _each(self, function: Callable[..., Any], *states: State) -> Any:
-        """`function(member, *its states)`, stacked over the grid."""
+    def _map_members(self, function: Callable[..., Any], *states: State) -> Any:
+        """Return `function(member, *its states)` for every member, stacked along a first axis."""
         grid = self._grid()
         shape = _grid_shape(grid)
 
-        def at_point(index: jax.Array, *own: State) -> Any:
+        def at_point(index: jax.Array, *member_states: State) -> Any:
             def pick(slot: Any, value: Any) -> Any:
                 if not _is_number(slot, value):
                     return value
@@ -179,13 +193,17 @@ class Select(Forecaster):
                     return jnp.reshape(value, ())
                 return jnp.broadcast_to(value, shape).ravel()[index]
 
-            return function(Wrapper(grid.map_fields(pick)), *own)
+            return function(Wrapper(grid.map_fields(pick)), *member_states)
 
         return jax.vmap(at_point)(jnp.arange(math.prod(shape)), *states)
 
 
 class _SelectByCell(Select):
-    """Each value of the forecaster has a first axis, from which each cell takes its own grid."""
+    """A `Select` whose grid differs between the cells of a sweep.
+
+    Each of the forecaster's values has a first axis over the grids, and `grid_index` picks a
+    cell's.
+    """
 
     grid_index: Number = field(default=None, role="setting")
 
@@ -197,19 +215,22 @@ class _SelectByCell(Select):
         return Select.bound(self, setting, t)
 
 
-def _after(state: SelectState, members: State, paid: jax.Array) -> SelectState:
-    """Rounding must not break a tie, or a change of units could change the leader."""
-    behind = without_rounding(above_least(paid), capped(paid))
+def _next_state(state: SelectState, members: State, paid: jax.Array) -> SelectState:
+    """Add each member's loss to its lag, ignoring differences that are only rounding error.
+
+    Otherwise rounding could break a tie, and a change of units could change the leader.
+    """
+    behind = without_rounding(above_least(paid), cap_infinite(paid))
     return SelectState(members, above_least(state.lag + behind))
 
 
-def _of_leaders(state: SelectState, values: jax.Array) -> jax.Array:
+def _mean_of_leaders(state: SelectState, values: jax.Array) -> jax.Array:
     shares = normalised((state.lag == 0).astype(values.dtype))
     shares = shares.reshape(-1, *(1,) * (values.ndim - 1))
     return jnp.where(shares > 0, shares * values, 0).sum(axis=0)
 
 
-def _log_of_leaders(state: SelectState, logs: jax.Array) -> jax.Array:
+def _log_mean_of_leaders(state: SelectState, logs: jax.Array) -> jax.Array:
     leads = state.lag == 0
     total = jax.nn.logsumexp(jnp.where(leads[:, None], logs, -jnp.inf), axis=0)
     return total - jnp.log(leads.astype(logs.dtype).sum())
@@ -219,23 +240,25 @@ def _is_number(slot: Any, value: Any) -> bool:
     return not (slot.spec.static or slot.spec.vector or value is None)
 
 
-def _numbers(forecaster: Forecaster) -> dict[tuple[str, ...], Any]:
-    """Its numeric values, by their paths."""
-    found: list[Any] = []
-    forecaster.map_fields(lambda slot, value: found.append((slot, value)))
-    return {slot.path: value for slot, value in found if _is_number(slot, value)}
+def _numeric_values(forecaster: Forecaster) -> dict[tuple[str, ...], Any]:
+    """Return a forecaster's numeric values by their paths."""
+    values: list[Any] = []
+    forecaster.map_fields(lambda slot, value: values.append((slot, value)))
+    return {slot.path: value for slot, value in values if _is_number(slot, value)}
 
 
 def _grid_shape(grid: Forecaster) -> tuple[int, ...]:
-    return np.broadcast_shapes(*map(np.shape, _numbers(grid).values()))
+    return np.broadcast_shapes(*map(np.shape, _numeric_values(grid).values()))
 
 
-def _laid_out(forecaster: Forecaster) -> Forecaster:
+def _arrange_grid(forecaster: Forecaster) -> Forecaster:
     """Put each flat sequence along an axis, as the host's hooks expect the cells to be.
 
     DataArrays with one dimension share an axis, and any other sequence has its own.
     """
-    flat = {path: value for path, value in _numbers(forecaster).items() if np.ndim(value) == 1}
+    flat = {
+        path: value for path, value in _numeric_values(forecaster).items() if np.ndim(value) == 1
+    }
     axis_of = {path: getattr(value, "dims", [path])[0] for path, value in flat.items()}
     first_along: dict[Any, Any] = {}
     for path, axis in axis_of.items():
@@ -256,6 +279,7 @@ def _laid_out(forecaster: Forecaster) -> Forecaster:
 
 
 def _default_grid(slot: Any, value: Any) -> Any:
+    """Return the grid for a parameter that was left out, or else the value that was given."""
     name, spec = slot.path[-1], slot.spec
     if value is not None or spec.static or spec.vector:
         return value
@@ -267,8 +291,8 @@ def _default_grid(slot: Any, value: Any) -> Any:
     return Tuned(_MULTIPLES) if is_rate and spec.low >= 0 else None
 
 
-def _checked(slot: Any, value: Any) -> Any:
-    """`simulate` takes all that is below `Select` for data, so the checks of a sweep are here."""
+def _check_value(slot: Any, value: Any) -> Any:
+    """Check one value of the grid, which `simulate` takes for data and so does not check."""
     spec, label = slot.spec, f"Select: {slot.label}"
     if isinstance(slot.owner, Decay) and not slot.parent.spec.schedule:
         raise InputError(f"Select: {slot.path[-2]} must be a number, and cannot be a Decay")

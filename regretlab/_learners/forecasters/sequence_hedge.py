@@ -28,13 +28,13 @@ class SequenceHedgeState(NamedTuple):
 
 
 class SequenceHedge(Forecaster):
-    """Hedge with equal prior weight on each of the N sequences with at most k switches.
+    """Hedge over all sequences of experts with at most k switches.
 
-    Against any of them, regret is at most ln N/β + nβ/8 for losses in [0, 1]. A round takes O(qk)
-    time and memory.
+    Each of the N sequences has the same prior weight. Against any of them, regret is at most ln N/β
+    + nβ/8 for losses in [0, 1]. With q experts, a round takes O(qk) time and memory.
 
     Attributes:
-        beta: the learning rate; by default √(8 ln N/n) over the width of the losses' range.
+        beta: the learning rate; by default √(8 ln N/n) divided by the width of the losses' range.
         switches: k; by default the comparator's budget.
         horizon: the length of the sequences; by default that of the run, and never less.
     """
@@ -60,11 +60,11 @@ class SequenceHedge(Forecaster):
         lag, log_mass = above_least(state.lag + losses[None]), state.log_mass
         if len(lag) > 1:
             entry_lag = lag[:-1].min(axis=1, keepdims=True)
-            arriving = _log_sum_of_others(self._rebased(log_mass[:-1], lag[:-1], entry_lag))
+            arriving = _log_sum_of_others(self._mass_at_lag(log_mass[:-1], lag[:-1], entry_lag))
             new_lag = jnp.minimum(lag[1:], entry_lag)
             merged = jnp.logaddexp(
-                self._rebased(log_mass[1:], lag[1:], new_lag),
-                self._rebased(arriving, entry_lag, new_lag),
+                self._mass_at_lag(log_mass[1:], lag[1:], new_lag),
+                self._mass_at_lag(arriving, entry_lag, new_lag),
             )
             lag = jnp.concatenate([lag[:1], new_lag])
             log_mass = jnp.concatenate([log_mass[:1], merged])
@@ -74,37 +74,37 @@ class SequenceHedge(Forecaster):
         return jax.nn.log_softmax(jax.nn.logsumexp(self._scores(state), axis=0))
 
     def tuned(self, setting: Setting) -> dict[str, Numeric]:
-        return {"beta": tuned_rate(self._completed(setting)._complexity(setting), setting)}
+        return {"beta": tuned_rate(self._with_defaults(setting)._complexity(setting), setting)}
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
-        learner = self._completed(setting)
+        learner = self._with_defaults(setting)
         if min(setting.switches, setting.rounds - 1) > (learner.switches or 0):
             raise NoBound("the comparator may switch more often than SequenceHedge's sequences")
         return prior_bound(learner._complexity(setting), self.beta, setting, t)
 
     def _scores(self, state: SequenceHedgeState) -> jax.Array:
-        """ln of each group's weight, times the number of ways in which its sequences can end."""
+        """Return the log of each group's weight times the ways in which its sequences can end."""
         rows, experts = state.lag.shape
         endings = _log_endings(state.left, rows, experts, state.lag.dtype)
         return state.log_mass - penalty(rate_at(self.beta, 1), state.lag) + endings[:, None]
 
-    def _rebased(self, log_mass: jax.Array, lag: jax.Array, lower: jax.Array) -> jax.Array:
-        """The same weight, as a mass at a lower lag."""
+    def _mass_at_lag(self, log_mass: jax.Array, lag: jax.Array, lower: jax.Array) -> jax.Array:
+        """Return the log mass that gives a group the same weight at a `lower` lag."""
         gaps = jnp.where(lag == lower, 0, lag - lower)
         return jnp.maximum(log_mass - penalty(rate_at(self.beta, 1), gaps), _NO_MASS)
 
     def _complexity(self, setting: Setting) -> Numeric:
         return theory.log_sequence_count(self.horizon, setting.experts, self.switches or 0)
 
-    def _completed(self, setting: Setting) -> Self:
-        """With the run's own horizon and budget where they were left out."""
+    def _with_defaults(self, setting: Setting) -> Self:
+        """Return a copy with the run's horizon and budget in place of any left out."""
         horizon = np.asarray(float(setting.rounds)) if self.horizon is None else self.horizon
         switches = setting.switches if self.switches is None else self.switches
         return self._replace(horizon=horizon, switches=min(switches, int(np.max(horizon)) - 1))
 
     def for_setting(self, setting: Setting) -> Self:
         self._check(setting)
-        return Forecaster.for_setting(self._completed(setting), setting)
+        return Forecaster.for_setting(self._with_defaults(setting), setting)
 
     def _check(self, setting: Setting) -> None:
         if isinstance(self.switches, Tuned) or isinstance(self.horizon, Tuned):
@@ -119,7 +119,7 @@ class SequenceHedge(Forecaster):
 
 
 def _log_sum_of_others(logs: jax.Array) -> jax.Array:
-    """ln Σ over the other experts in each row.
+    """Return for each entry the log of the total mass of the other experts in its row.
 
     The subtraction cancels where one expert holds the row. That does no harm: the error is a
     rounding of that expert's own mass, which stays in play with one more switch to spend.
@@ -131,7 +131,7 @@ def _log_sum_of_others(logs: jax.Array) -> jax.Array:
 
 
 def _log_endings(left: jax.Array, rows: int, experts: int, dtype: np.dtype) -> jax.Array:
-    """[rows]: ln Σ binom(left, r)(q − 1)^r over the r switches that each row can still make."""
+    """Return for each row ln Σ binom(left, r)(q − 1)^r, over the r switches that it has left."""
     r = jnp.arange(rows)
     ratios = jnp.where(r == 0, 1, jnp.maximum(left - r + 1, 0).astype(dtype) * (experts - 1))
     exactly = jnp.cumsum(jnp.log(ratios / jnp.maximum(r, 1).astype(dtype)))

@@ -11,21 +11,22 @@ import numpy as np
 from regretlab import FastForm, QuantileRegret, Setting, field
 from regretlab._learners.forecasters.guards import LEAST_SCALE, MOST_SCALE
 from regretlab._learners.forecasters.prior import check_grid
-from regretlab._learners.forecasters.regret_based import RegretBased, Sums, regret_reach
+from regretlab._learners.forecasters.regret_based import RegretBased, Sums, largest_regret
 from regretlab._learners.schedules import Tunable, rate_at
 from regretlab._maths.value import Numeric, Vector
 from regretlab._maths.weights import normalised
 
 
 class Squint(RegretBased):
-    """p_i ∝ Σ_η η exp(η R_i − η² V_i), over a grid of G rates (Koolen and van Erven, 2015).
+    """Squint: second-order exponential weights, averaged over a grid of learning rates.
 
-    R_i = Σ r_i and V_i = Σ r_i², where r_i is the learner's loss less expert i's, divided by the
-    scale. While every |r_i| ≤ 1, R_i ≤ min_η [η V_i + ln(qG)/η].
+    The weights are p_i ∝ Σ_η η exp(η R_i − η² V_i), summed over a grid of G rates (Koolen and van
+    Erven, 2015). Here R_i = Σ r_i and V_i = Σ r_i², where r_i is the learner's loss less
+    expert i's, divided by the scale. While every |r_i| ≤ 1, R_i ≤ min_η [η V_i + ln(qG)/η].
 
     Attributes:
-        rates: the grid, in (0, ½]; by default ½, ¼, … down to 1/√n or just below.
-        scale: by default the width of the losses' range.
+        rates: the grid [G], in (0, ½]; by default ½, ¼, … down to 1/√n or just below.
+        scale: the unit of the regrets; by default the width of the losses' range.
     """
 
     rates: Vector = field(default=None, low=1e-30, high=0.5, ndim=1)
@@ -41,13 +42,13 @@ class Squint(RegretBased):
         return jax.nn.log_softmax(jax.nn.logsumexp(self._terms(state), axis=0))
 
     def tuned(self, setting: Setting) -> dict[str, Numeric]:
-        return {"scale": regret_reach(setting)}
+        return {"scale": largest_regret(setting)}
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         return self._scaled_bound(self.scale, setting, t)
 
     def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
-        """The best m experts have prior weight m/q, which takes the place of 1/q."""
+        """Return the bound on `QuantileRegret`, as the best m experts have prior weight m/q."""
         if type(metric) is not QuantileRegret:
             return super().metric_bound(metric, setting, t)
         experts = setting.experts / metric.rank(setting.experts)
@@ -63,7 +64,7 @@ class Squint(RegretBased):
         yield FastForm(_PlainSquint(self.rates, self.scale), "float64", True)
 
     def _terms(self, state: Sums) -> jax.Array:
-        """[rates, experts], as logarithms."""
+        """Return the logarithm of each term of the weights' sum, as [rates, experts]."""
         rates = jnp.asarray(rate_at(self.rates, 1))[:, None]
         return jnp.log(rates) + rates * state.regret - rates**2 * state.size
 
@@ -71,18 +72,18 @@ class Squint(RegretBased):
         regrets = regrets / rate_at(self.scale, 1)
         return Sums(state.regret + regrets, state.size + regrets**2)
 
-    def _unit_bound(self, experts: Numeric, t: np.ndarray, reach: Numeric) -> Numeric:
+    def _unit_bound(self, experts: Numeric, t: np.ndarray, largest_r: Numeric) -> Numeric:
         complexity = np.log(experts * len(self.rates))
-        return np.min([rate * t * reach**2 + complexity / rate for rate in self.rates], axis=0)
+        return np.min([rate * t * largest_r**2 + complexity / rate for rate in self.rates], axis=0)
 
 
 class _PlainSquint(Squint):
-    """The same weights without a logarithm."""
+    """Squint's fast form, which computes the same weights without a logarithm."""
 
     def weights(self, state: Sums) -> jax.Array:
         terms = self._terms(state)
         return normalised(jnp.exp(terms - terms.max()).sum(axis=0))
 
     def log_weights(self, state: Sums) -> jax.Array:
-        """An inherited one would not count for these weights."""
+        """Restate the parent's method, which is ignored if older than `weights`."""
         return super().log_weights(state)

@@ -8,7 +8,7 @@ from scipy.special import xlog1py
 from regretlab import Forecaster, Setting, field
 from regretlab._learners.forecasters.guards import LEAST_SCALE, MOST_SCALE, safe_log
 from regretlab._learners.forecasters.prior import (
-    late_shares,
+    late_share_cost,
     prior_bound,
     share_tuning,
     where_covered,
@@ -21,18 +21,22 @@ _LOG_OF_ZERO = -1e30  # finite, so that a loss of 0 shares nothing even at α = 
 
 
 class VariableShare(Forecaster):
-    """v ∝ p_t·exp(−β ℓ_t); then expert i gives v_i (1 − (1−α)^x_i) to the others, in equal parts.
+    """Variable share: fixed share in which an expert gives up weight only as it loses.
 
-    x is the loss on a scale from 0 to 1, so an expert that does not lose keeps its weight. For
-    losses in [0, 1] and a sequence with k switches that loses L, regret is at most C/β + nβ/8, with
-    C = ln q + k [β + ln((q−1)/(α(1−α)))] − L ln(1−α) (Herbster and Warmuth, 1998). The curve takes
-    L = n.
+    After the Hedge step v ∝ p_t·exp(−β ℓ_t), expert i gives v_i (1 − (1−α)^x_i) to the others in
+    equal parts. Here x is its loss on a scale from 0 to 1, so an expert that does not lose keeps
+    its weight.
+
+    For losses in [0, 1] and a sequence with k switches that loses L, regret is at most C/β + nβ/8,
+    with C = ln q + k [β + ln((q−1)/(α(1−α)))] − L ln(1−α) (Herbster and Warmuth, 1998). The
+    reported bound takes L = n.
 
     Attributes:
         beta: the learning rate; by default the one with the least bound at the horizon.
         alpha: the share of an expert with x = 1; by default k/(2k + n).
-        scale: x is (ℓ − offset)/scale, cut to [0, 1]. By default the width of the losses' range.
-        offset: by default the least loss of their range.
+        scale: x is (ℓ − offset)/scale, clipped to [0, 1]. By default it is the width of the losses'
+            range.
+        offset: the loss at which x is 0; by default the lower end of that range.
     """
 
     beta: Tunable = field(default=None, low=0, role="rate")
@@ -74,14 +78,14 @@ class VariableShare(Forecaster):
         low, high = setting.loss_range or (-np.inf, np.inf)
         k, most = np.minimum(setting.switches, t - 1), (high - self.offset) / self.scale
         curve = prior_bound(_cost(self.alpha, setting.experts, k, t * most), self.beta, setting, t)
-        curve = curve + late_shares(self.alpha, setting, t)
+        curve = curve + late_share_cost(self.alpha, setting, t)
         covered = (self.offset <= low) & (most <= 1)
         reason = "the losses' range is not within offset to offset + scale"
         return where_covered(covered, curve + k * self.scale, reason)
 
 
 def _cost(alpha: Numeric, experts: int, switches: Numeric, loss: Numeric) -> Numeric:
-    """C without its term kβ, which adds k to the bound whatever β is."""
+    """Return C without its term kβ, which adds k to the bound whatever β is."""
     if experts == 1:
         return np.zeros(np.shape(alpha))
     with np.errstate(all="ignore"):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from regretlab import InputError, Parameters, field
-from regretlab._maths.births import living
+from regretlab._maths.births import count_born
 from regretlab._maths.value import State
 from regretlab._regimes.experts.constants import Constants
 from regretlab._regimes.experts.expert import Expert, ExpertInputs
@@ -124,4 +124,4 @@ class GrowingPool(Pool):
 
     def born(self, state: State, experts: int, t: jax.Array) -> jax.Array:
         cohort = experts // len(state[0])
-        return jnp.arange(experts) < living(t, cohort, self.period)
+        return jnp.arange(experts) < count_born(t, cohort, self.period)
