@@ -20,7 +20,10 @@ MODULES = [
 @pytest.mark.parametrize("name", MODULES)
 def test_examples_in_docstrings(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    failed, attempted = doctest.testmod(import_module(name), optionflags=doctest.ELLIPSIS)
+    # A class in an example must belong to a user's script, and not to the module that shows it.
+    script = {"__name__": "__main__"}
+    module = import_module(name)
+    failed, attempted = doctest.testmod(module, extraglobs=script, optionflags=doctest.ELLIPSIS)
     pyplot.close("all")
     assert attempted
     assert not failed
