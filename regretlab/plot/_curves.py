@@ -171,7 +171,7 @@ def _crop_below(ax: Axes, lines: list[Series], earlier_bottom: float) -> None:
     if (values := values[values > 0]).size:
         top = max(values.max(), ax.dataLim.y1)
         margin = max(np.exp(0.05 * (np.log(top) - np.log(values.min()))), 1.2)
-        ax.set_ylim(min(values.min() / margin, earlier_bottom), top * margin)
+        ax.set_ylim(min(values.min() / margin, earlier_bottom), top * min(margin, 10))
 
 
 def _pick_lines(

@@ -21,6 +21,7 @@ Entries = Sequence[tuple[Artist, str]]
 
 _MOST_INSIDE = 8
 _DROP = 0.5  # inches under the axes, to clear the x label
+_HIGHEST_LOG_TOP = 1e60
 _MOST_BAND, _MOST_BELOW = 0.4, 0.25  # shares of the height of a caller's Axes
 _LETTER = 0.56  # a usual width, as a share of the size
 _HANDLE_LETTERS, _FEWEST_LETTERS = 9, 10
@@ -119,6 +120,8 @@ def _add_above_the_data(ax: Axes, title: str | None, entries: Entries) -> None:
     bottom = ax.get_ylim()[0]
     to_data = ax.transAxes + ax.transData.inverted()
     top = to_data.transform((0, 1 / (1 - min(band, 1.5 * _MOST_BAND))))[1]
+    if ax.get_yscale() != "linear":  # a tick beyond the top must still be a finite number
+        top = min(top, max(_HIGHEST_LOG_TOP, ax.get_ylim()[1]))
     if abs(top) < float("inf"):
         ax.set_ylim(bottom, top, auto=None)
 

@@ -298,3 +298,14 @@ def test_a_value_that_all_lines_share_is_stated_once(tree):
 def test_a_sweep_spaces_its_grid_evenly(betas, scale):
     result = rl.simulate(rl.Hedge(betas), rl.IID([0.3, 0.6]), rounds=20)
     assert rl.plot.sweep(result).get_xscale() == scale
+
+
+@pytest.mark.filterwarnings("ignore::regretlab.ResultWarning")
+def test_a_small_plot_of_hundreds_of_decades_can_be_saved(tmp_path):
+    rules = {f"Hedge with a rate of {beta}": rl.Hedge(beta) for beta in (0.1, 1.0, 3.0)}
+    regime = rl.Switching(2, 1, best=0.3, rest=0.5, noise="none")
+    result = rl.simulate(rules, regime, rounds=2200)
+    figure, ax = plt.subplots(figsize=(3.5, 2), layout="constrained")
+    rl.plot.excess_risk(result, ax=ax)
+    figure.savefig(tmp_path / "risk.png")
+    assert ax.get_ylim()[0] < 1e-250 < 1 < ax.get_ylim()[1]
