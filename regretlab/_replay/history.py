@@ -199,7 +199,7 @@ def _in_runs(layout: Layout, loss: Loss | None, pooled: bool) -> History:
     if pooled:
         if not layout.dates:
             raise InputError(f"--pooled needs the rows' dates. Give {flag('date_column', 'NAME')}.")
-        layout.dates.settled("--pooled")
+        layout.dates.unambiguous("--pooled")
         run, runs = np.zeros(count, int), pd.DataFrame(index=range(1))
         if layout.overlaps:  # a longer horizon knows less than a shorter one
             codes, horizons = layout.keys.iloc[:, -1].factorize(sort=True)

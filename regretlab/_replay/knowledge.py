@@ -152,7 +152,7 @@ def knowledge_of(history: History, delay: int | Span, period: int | Span) -> Kno
 def _dates(history: History, purpose: str) -> np.ndarray:
     if not history.layout.dates:
         return history.when
-    dates = history.layout.dates.settled(purpose)[history.at]
+    dates = history.layout.dates.unambiguous(purpose)[history.at]
     if ((dates[1:] < dates[:-1]) & (np.diff(history.run) == 0)).any():
         raise InputError(
             f"The rows must be in order of date for {purpose}. Give {flag('row_order', 'date')}."

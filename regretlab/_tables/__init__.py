@@ -1,1 +1,1 @@
-"""Reads users' tables as people save them."""
+"""Reads users' tables from files and DataFrames, and works out what each column holds."""

@@ -1,4 +1,4 @@
-"""A table's columns before their cells have a meaning, and the limits on its size."""
+"""Holds a table's columns as raw cells, and limits the table's size."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ Row = tuple[int, Sequence[Cell]]  # with its number in the file, from 1
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """One column's cells, with what a message needs to point at them."""
+    """One column's raw cells, with the row numbers that error messages cite."""
 
     header: str  # empty if the file gives none
     position: int  # from 1; 0 for a DataFrame's index
@@ -40,7 +40,7 @@ class Column:
 
     @cached_property
     def text(self) -> str:
-        """The cells that are text, a line each. They lie all over memory, so visit them once."""
+        """The text cells, one to a line. Searching one string is faster than visiting each cell."""
         cells = self.cells.tolist()
         try:
             return "\n".join(cells)
@@ -49,36 +49,39 @@ class Column:
 
     @cached_property
     def sample(self) -> list[Cell]:
-        """Some of the cells that are not missing, from all over the column."""
+        """Some cells that are not missing, spread evenly over the column."""
         spread = [c for c in self.cells[:: max(1, len(self.cells) // 25)] if not is_missing(c)]
         return spread if len(spread) > 10 else [c for c in self.cells if not is_missing(c)]
 
     @cached_property
     def labels(self) -> tuple[NDArray[np.intp], pd.Index]:
-        """A code for each row, and the distinct texts that they stand for, as they first appear."""
+        """A code for each row, and the distinct texts in order of first appearance."""
         codes, cells = pd.factorize(self.cells, use_na_sentinel=False)
         merged, texts = pd.Index([normalize("NFC", as_text(cell)) for cell in cells]).factorize()
         return merged[codes], texts
 
     def mostly(self, test: Callable[[Cell], bool]) -> bool:
+        """Return whether at least half of the sampled cells pass `test`."""
         return bool(self.sample) and 2 * sum(map(test, self.sample)) >= len(self.sample)
 
     def take(self, at: NDArray[np.intp]) -> "Column":
         return replace(self, cells=self.cells[at], rows=self.rows[at])
 
     def cite(self, at: int | np.integer) -> str:
+        """Return a phrase that gives a cell's row, column and content."""
         return f"row {self.rows[at]}, column {quote(self.name)} holds {quote(self.cells[at])}"
 
     def problem(self, at: int | np.integer, complaint: str) -> InputError:
+        """Return an error that cites a cell and goes on with `complaint`."""
         return InputError(f"R{self.cite(at)[1:]}, {complaint}")
 
 
-def named(name: str, columns: Sequence[Column]) -> list[Column]:
-    """The columns that an option means, by their name or as 'column 3'."""
+def columns_named(name: str, columns: Sequence[Column]) -> list[Column]:
+    """Return the columns that the user means by `name`, which may also be like 'column 3'."""
     names = [column.name for column in columns]
     places = [f"column {column.position}" for column in columns]
-    found = matches(name, names) or matches(name, places) or [find(name, names)]
-    return [columns[at] for at in found]
+    positions = matches(name, names) or matches(name, places) or [find(name, names)]
+    return [columns[at] for at in positions]
 
 
 def check_size(rows: int, columns: int, advice: str = "") -> None:
@@ -104,13 +107,13 @@ def as_text(cell: Cell) -> str:
 
 
 def as_cell(value: object) -> Cell:
-    """Numbers stay numbers. Dates, times and truth values become their ISO or Python text."""
+    """Return a number as a float if that is exact, and any other value as text."""
     is_exact = isinstance(value, _NUMBERS) and type(value) is not bool and float(value) == value
     return float(value) if is_exact else str(value)  # type: ignore[arg-type]
 
 
 def frame_columns(frame: pd.DataFrame) -> list[Column]:
-    """The index, unless it is unnamed integers, then the columns. Rows are counted from 1."""
+    """Return a DataFrame's index, unless it is unnamed integers, and then its columns."""
     check_size(*frame.shape)
     if frame.empty:
         raise InputError("The DataFrame is empty.")
@@ -143,6 +146,8 @@ def _cells(series: pd.Series) -> NDArray[Any]:
         return series.to_numpy(float, na_value=np.nan) if series.hasnans else series.to_numpy()
     if isinstance(series.dtype, pd.PeriodDtype):
         series = series.dt.start_time
-    codes, kinds = (np.arange(len(series)), series) if series.dtype == "O" else series.factorize()
-    cells = kinds.astype(str).tolist() if series.dtype.kind == "M" else map(as_cell, kinds)
+    codes, distinct = (
+        (np.arange(len(series)), series) if series.dtype == "O" else series.factorize()
+    )
+    cells = distinct.astype(str).tolist() if series.dtype.kind == "M" else map(as_cell, distinct)
     return np.array([*cells, ""], object)[np.where(series.isna(), -1, codes)]

@@ -1,10 +1,9 @@
-"""Dates and periods, as they are spelled."""
+"""Parses dates, times of day and periods such as quarters, in the ways that people write them."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,7 +40,7 @@ class Dates:
 
     column: Column
     readings: list[pd.Index]  # two if day or month could be first, or 2026:1 a month or a quarter
-    offsets: Any = _NO_OFFSET  # [rows], local time less UTC
+    offsets: np.ndarray | np.timedelta64 = _NO_OFFSET  # [rows], local time minus UTC
     notes: Sequence[str] = ()
 
     def take(self, at: NDArray[np.intp]) -> "Dates":
@@ -50,7 +49,7 @@ class Dates:
 
     @cached_property
     def calendar(self) -> list[np.ndarray]:
-        """Each row's year, month, week and so on, or nothing for a count of steps."""
+        """Arrays of each row's year, month, week and so on. A count of steps has none."""
         if not isinstance(dates := self.readings[0], pd.DatetimeIndex):
             return []
         names = "year", "quarter", "month", "day", "day_of_year", "day_of_week", "hour"
@@ -60,22 +59,26 @@ class Dates:
         ]
 
     @property
-    def doubt(self) -> str:
+    def ambiguity(self) -> str:
+        """A phrase that says why the dates have two readings, and how to choose one."""
         if _NUMBERED_PERIOD.fullmatch(as_text(self.column.cells[0])):
             return "they could be months or quarters. Write them as 2026-01 or 2026Q1"
         choice = flag("date_order", "day-first", "month-first")
         return f"day or month could be first. Give {choice}"
 
-    def settled(self, purpose: str) -> np.ndarray:
-        """Return the one reading, or refuse to go on with `purpose` if there are two."""
+    def unambiguous(self, purpose: str) -> np.ndarray:
+        """Return the dates, or raise an error that names `purpose` if they have two readings."""
         if not self.readings[0].equals(self.readings[-1]):
             name = quote(self.column.name)
-            raise InputError(f"The dates in {name} matter for {purpose}, but {self.doubt}.")
+            raise InputError(f"The dates in {name} matter for {purpose}, but {self.ambiguity}.")
         return self.readings[0].to_numpy()
 
 
 def is_date(cell: Cell) -> bool:
-    """By its form alone, so that 30/02/2024 is refused as a date and not left out as text."""
+    """Return whether a cell has the form of a date, even of an impossible one.
+
+    So 30/02/2024 is refused as a bad date, and not silently left out as text.
+    """
     if not isinstance(cell, str) or is_number(cell):
         return False
     return _has_format(re.sub(r"\b\d\d\b", "01", re.sub(r"\d{4}", "2001", split_date(cell)[0])))
@@ -89,18 +92,20 @@ def _has_format(day: str) -> bool:
 
 
 def split_date(cell: Cell) -> tuple[str, str]:
-    """The day as the formats spell it, and any time of day in ISO 8601."""
+    """Return a cell's day, normalised for the formats above, and any time of day in ISO 8601."""
     text = " ".join(str(cell).lower().split())
     if not (clock := _CLOCK.search(text)):
-        return _spelled(text), ""
+        return _normalise_day(text), ""
     hour, rest, half, zone = clock.groups("")
     hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
-    return _spelled(text[: clock.start()]), f"{hours:02}:{rest}{'Z' if zone.isalpha() else zone}"
+    return _normalise_day(
+        text[: clock.start()]
+    ), f"{hours:02}:{rest}{'Z' if zone.isalpha() else zone}"
 
 
 @lru_cache(maxsize=1)  # the rows of one day are neighbours
-def _spelled(day: str) -> str:
-    """'monday, june 3rd, 2024' gives 'jun-3-2024', and '3.6.24' gives '3-6-24'."""
+def _normalise_day(day: str) -> str:
+    """Normalise a day: 'monday, june 3rd, 2024' to 'jun-3-2024', and '3.6.24' to '3-6-24'."""
     if not day.islower():  # it has no letters
         return day if is_number(day) else re.sub(r"[-/.] ?", "-", day)
     for pattern in _PARTS_OF_A_YEAR:  # no format has quarters or halves
@@ -120,7 +125,7 @@ def is_period(cell: Cell) -> bool:
 
 def numbered_dates(column: Column) -> Dates | None:
     """Return the dates that a column of numbers would stand for, with NaT where there is none."""
-    if column.mostly(is_period) and (periods := _periods(column)):
+    if column.mostly(is_period) and (periods := _read_periods(column)):
         return periods
     if not column.mostly(is_number):
         return None
@@ -142,7 +147,7 @@ def _written_as(form: str, column: Column, *readings: pd.Index) -> Dates:
     return Dates(column, list(readings), notes=[f"The dates are written as {form}."])
 
 
-def _periods(column: Column) -> Dates | None:
+def _read_periods(column: Column) -> Dates | None:
     """Read a year and a number, whose range shows it to be a half, quarter, month, week or day."""
     codes, texts = column.labels
     parts = texts.str.extract(f"^{_NUMBERED_PERIOD.pattern}$")
@@ -151,7 +156,7 @@ def _periods(column: Column) -> Dates | None:
         digits = digits.str.ljust(2, "0")
     years, numbers = parts[0].astype(float), digits.astype(float)
 
-    def starts(months: pd.Series, days: Any = 0) -> pd.DatetimeIndex:
+    def starts(months: pd.Series, days: pd.Series | int = 0) -> pd.DatetimeIndex:
         firsts = pd.DataFrame({"year": years, "month": months.where(months > 0), "day": 1})
         dates = pd.to_datetime(firsts, errors="coerce") + pd.to_timedelta(days, "D")
         return pd.DatetimeIndex(dates)[codes]
@@ -184,46 +189,47 @@ def read_dates(column: Column, order: str | None) -> Dates:
         return numbered
     notes = []
     codes, cells = pd.factorize(column.cells, use_na_sentinel=False)
-    usual = pd.to_datetime(cells, format="%Y-%m-%d %H:%M:%S", errors="coerce")  # a fast path
-    if (usual.year >= 1000).all() and not {"now", "today"}.intersection(cells):
-        return Dates(column, [usual[codes]])
+    iso_times = pd.to_datetime(cells, format="%Y-%m-%d %H:%M:%S", errors="coerce")  # a fast path
+    if (iso_times.year >= 1000).all() and not {"now", "today"}.intersection(cells):
+        return Dates(column, [iso_times[codes]])
     days, clocks = zip(*map(split_date, cells), strict=True)
     local = times = _parse_times(clocks)[codes]
     if any(clock.strip("0123456789:.") for clock in clocks):
         notes.append("Times with a time zone were converted to UTC.")
         local = _parse_times([re.split("[Z+-]", clock)[0] for clock in clocks])[codes]
-    plain = _parse_days(days, _DAYS + _MONTHS)[codes]
-    if not plain.hasnans:
+    unambiguous = _parse_days(days, _DAYS + _MONTHS)[codes]
+    if not unambiguous.hasnans:
         require_dates(column, times.isna())
-        return Dates(column, [plain + times], (local - times).to_numpy(), notes)
+        return Dates(column, [unambiguous + times], (local - times).to_numpy(), notes)
     readings = {
-        name: plain.where(plain.notna(), _parse_days(days, _ORDERS[name])[codes]) + times
+        name: unambiguous.where(unambiguous.notna(), _parse_days(days, _ORDERS[name])[codes])
+        + times
         for name in ([order] if order else _ORDERS)
     }
     gaps = np.all([dates.isna() for dates in readings.values()], axis=0)
     require_dates(column, gaps, order, allow_gaps=True)
-    whole = {name: dates for name, dates in readings.items() if not dates[~gaps].hasnans}
-    if not whole:
+    complete = {name: dates for name, dates in readings.items() if not dates[~gaps].hasnans}
+    if not complete:
         one, other = (int((dates.isna() & ~gaps).argmax()) for dates in readings.values())
         raise column.problem(one, f"with the month first, but {column.cite(other)}. Correct one.")
-    if len(whole) == 1 and plain[~gaps].hasnans:
-        notes.append(f"The dates are written {next(iter(whole))}.")
-    return Dates(column, list(whole.values()), (local - times).to_numpy(), notes)
+    if len(complete) == 1 and unambiguous[~gaps].hasnans:
+        notes.append(f"The dates are written {next(iter(complete))}.")
+    return Dates(column, list(complete.values()), (local - times).to_numpy(), notes)
 
 
 def _parse_days(days: Sequence[str], formats: Sequence[str]) -> pd.DatetimeIndex:
-    """Each day under the first format that fits it."""
+    """Parse each day with the first format that fits it, and give NaT if none does."""
     codes, distinct = pd.factorize(pd.Series(days))
-    found = np.full(len(distinct), "NaT", "datetime64[us]")
+    dates = np.full(len(distinct), "NaT", "datetime64[us]")
     for form in formats:
-        left = np.isnat(found) & (distinct != "now")  # which pandas accepts under any format
-        parsed = pd.to_datetime(distinct[left], format=form, errors="coerce")
-        found[left] = parsed.where(parsed.year >= 1000)
-    return pd.DatetimeIndex(found[codes])
+        unparsed = np.isnat(dates) & (distinct != "now")  # which pandas accepts under any format
+        parsed = pd.to_datetime(distinct[unparsed], format=form, errors="coerce")
+        dates[unparsed] = parsed.where(parsed.year >= 1000)
+    return pd.DatetimeIndex(dates[codes])
 
 
 def _parse_times(clocks: Sequence[str]) -> pd.TimedeltaIndex:
-    """Counted from the day's midnight in UTC."""
+    """Return each time of day as the time since midnight in UTC."""
     stamps = [f"2000-01-01T{clock or '00:00'}" for clock in clocks]
     times = pd.to_datetime(stamps, format="ISO8601", errors="coerce", utc=True)
     return times - pd.Timestamp("2000-01-01", tz="UTC")
@@ -232,6 +238,7 @@ def _parse_times(clocks: Sequence[str]) -> pd.TimedeltaIndex:
 def require_dates(
     column: Column, failed: np.ndarray, order: str | None = None, allow_gaps: bool = False
 ) -> None:
+    """Refuse the first cell that `failed` to parse, but not an empty one if `allow_gaps`."""
     for at in np.flatnonzero(failed):
         if not (allow_gaps and is_missing(column.cells[at])):
             raise column.problem(

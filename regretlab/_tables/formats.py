@@ -1,4 +1,4 @@
-"""Reads what a file holds, compressed or not: text, a workbook or a Parquet table."""
+"""Reads the rows of a text file, a workbook or a Parquet file, which may be compressed."""
 
 import bz2
 import csv
@@ -25,9 +25,9 @@ from regretlab._util.text import listing
 MAX_BYTES = 250_000_000
 MAX_UNPACKED_BYTES = 500_000_000
 
-_PACKERS = {b"\x1f\x8b\x08": gzip, b"BZh": bz2, b"\xfd7z": lzma}
+_DECOMPRESSORS = {b"\x1f\x8b\x08": gzip, b"BZh": bz2, b"\xfd7z": lzma}
 _ZIP, _XLS, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1\x15"
-_DAMAGE = (BadZipFile, zlib.error, lzma.LZMAError, ElementTree.ParseError)
+_DAMAGE_ERRORS = (BadZipFile, zlib.error, lzma.LZMAError, ElementTree.ParseError)
 _ENCODINGS = {
     "ascii": "UTF-8",
     "utf-8": "UTF-8",
@@ -35,7 +35,7 @@ _ENCODINGS = {
     "utf-16": "UTF-16",
     "cp1252": "Windows-1252",
 }
-_NAMES = {symbol: name for name, symbol in DELIMITERS.items()}
+_DELIMITER_NAMES = {symbol: name for name, symbol in DELIMITERS.items()}
 _SEP_LINE = re.compile(r'"?sep=([,;\t|])"?[,;\t ]*(?=\n)', re.IGNORECASE)
 _SAMPLE_CHARACTERS = 8_000
 
@@ -43,7 +43,7 @@ _SAMPLE_CHARACTERS = 8_000
 def file_contents(
     path: Path, options: ReadOptions, notes: list[str]
 ) -> tuple[list[Row] | pd.DataFrame, str | None]:
-    """The rows that hold anything, and the name of their delimiter if they have one."""
+    """Return a file's non-empty rows, or a DataFrame for Parquet, and any delimiter's name."""
     try:
         _check_bytes("The file is", path.stat().st_size, MAX_BYTES)
         if not path.is_file():
@@ -52,20 +52,20 @@ def file_contents(
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     try:
-        if (data := _unpacked(data)).startswith(_PARQUET):
+        if (data := _decompress(data)).startswith(_PARQUET):
             return _parquet_frame(data), None
         if data.startswith((_ZIP, _XLS)):
             return sheet_rows(data, options.sheet, notes), None
         return _text_rows(data, options, notes)
     except InputError:
         raise
-    except (*_DAMAGE, OSError, EOFError, KeyError, ValueError, RuntimeError) as error:
+    except (*_DAMAGE_ERRORS, OSError, EOFError, KeyError, ValueError, RuntimeError) as error:
         raise InputError(f"The file is damaged, locked or not a table ({error}).") from None
 
 
-def _unpacked(data: bytes) -> bytes:
-    """What a compressed file holds, or else the same bytes."""
-    stream = _PACKERS[data[:3]].open(BytesIO(data)) if data[:3] in _PACKERS else None
+def _decompress(data: bytes) -> bytes:
+    """Return the contents of a compressed file. Any other file's bytes pass unchanged."""
+    stream = _DECOMPRESSORS[data[:3]].open(BytesIO(data)) if data[:3] in _DECOMPRESSORS else None
     if data.startswith(_ZIP):
         archive = ZipFile(BytesIO(data))
         names = [n for n in archive.namelist() if not re.search(r"/$|(^|/)\.[^/]+$", n)]
@@ -82,12 +82,14 @@ def _unpacked(data: bytes) -> bytes:
 
 
 def _parquet_frame(data: bytes) -> pd.DataFrame:
-    about = parquet.read_metadata(BytesIO(data))
-    check_size(about.num_rows, about.num_columns)
-    unpacked = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
+    metadata = parquet.read_metadata(BytesIO(data))
+    check_size(metadata.num_rows, metadata.num_columns)
+    unpacked = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
     _check_bytes("The file unpacks to", unpacked, MAX_UNPACKED_BYTES)
-    # Text that is stored once for many rows stays so.
-    return parquet.ParquetFile(BytesIO(data), read_dictionary=about.schema.names).read().to_pandas()
+    # Keep repeated text dictionary-encoded, as expanding it could exhaust memory.
+    return (
+        parquet.ParquetFile(BytesIO(data), read_dictionary=metadata.schema.names).read().to_pandas()
+    )
 
 
 def _check_bytes(subject: str, size: int, limit: int) -> None:
@@ -114,11 +116,13 @@ def _text_rows(data: bytes, options: ReadOptions, notes: list[str]) -> tuple[lis
     text = text[declared.end() :] if declared else text
     if not text.strip():
         raise InputError("The file is empty.")
-    name = options.delimiter or (_NAMES[declared[1]] if declared else _detect_delimiter(text))
+    name = options.delimiter or (
+        _DELIMITER_NAMES[declared[1]] if declared else _detect_delimiter(text)
+    )
     lines = text.count("\n") + (not text.endswith("\n"))
     check_size(lines, text.count(DELIMITERS[name]) // lines + 1)
     notes.append(f"Read as {_ENCODINGS[encoding]} text, separated by {name}s.")
-    rows = enumerate(_split(text, DELIMITERS[name]), 1)
+    rows = enumerate(_split_rows(text, DELIMITERS[name]), 1)
     return [(number, row) for number, row in rows if not all(map(is_blank, row))], name
 
 
@@ -127,17 +131,17 @@ def _detect_delimiter(text: str) -> str:
     sample = "\n".join(lines[:-1] if len(lines) > 2 else lines)
     present = [symbol for symbol in ",;\t|" if symbol in sample]
     if len(present) < 2:
-        return _NAMES[present[0]] if present else "comma"
+        return _DELIMITER_NAMES[present[0]] if present else "comma"
     import clevercsv  # slow to load, and most files have only one candidate
 
     dialect = clevercsv.Detector().detect(sample, delimiters=present)
     if dialect is None or dialect.delimiter not in present:
-        choices = flag("delimiter", *(_NAMES[symbol] for symbol in present))
+        choices = flag("delimiter", *(_DELIMITER_NAMES[symbol] for symbol in present))
         raise InputError(f"It is unclear what separates the columns. Give {choices}.")
-    return _NAMES[dialect.delimiter]
+    return _DELIMITER_NAMES[dialect.delimiter]
 
 
-def _split(text: str, delimiter: str) -> list[list[str]]:
+def _split_rows(text: str, delimiter: str) -> list[list[str]]:
     lines = (line + "\n" for line in text.split("\n"))
     rows: list[list[str]] = []
     try:

@@ -1,9 +1,9 @@
-"""Finding the table among a file's rows: its header, and the rows that are not data."""
+"""Finds the header among a file's rows, and drops titles, units, totals and remarks."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise, zip_longest
+from itertools import chain, compress, pairwise, zip_longest
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from regretlab._tables.columns import (
 )
 from regretlab._tables.dates import is_date, is_period
 from regretlab._tables.numbers import is_number
-from regretlab._tables.table import ReadOptions, flag, fold
+from regretlab._tables.table import ReadOptions, flag, normalise
 from regretlab._util.errors import InputError
 from regretlab._util.text import quote, rows_named
 
@@ -36,12 +36,13 @@ _STATISTIC = re.compile(
 
 
 def table_columns(rows: list[Row], options: ReadOptions, notes: list[str]) -> list[Column]:
+    """Return the columns of the table in `rows`, and add to `notes` what was skipped."""
     if not rows:
         raise InputError("The file is empty.")
     span = _header_span(rows, options)
-    header = _joined([row for _, row in rows[span]]) or [""] * max(len(row) for _, row in rows)
+    header = _join_header([row for _, row in rows[span]]) or [""] * max(len(row) for _, row in rows)
     if span.stop > 1:
-        skipped = "; the rows above were skipped" * (span.start > 0)
+        skipped = "; the rows above were skipped" if span.start else ""
         notes.append(f"The column names are in {rows_named([n for n, _ in rows[span]])}{skipped}.")
     body = _data_rows(rows[span.stop :], header, notes)
     if not body:
@@ -49,16 +50,16 @@ def table_columns(rows: list[Row], options: ReadOptions, notes: list[str]) -> li
             f"The table has no rows of numbers. If it should, give {flag('delimiter', 'NAME')}."
         )
     check_size(len(body), len(header))
-    cells = np.array(_squared(body, header, notes), dtype=np.object_)
+    cells = np.array(_pad_rows(body, header, notes), dtype=np.object_)
     numbers = np.array([number for number, _ in body])
-    return [Column(_name(name), j + 1, cells[:, j], numbers) for j, name in enumerate(header)]
+    return [Column(_clean_name(name), j + 1, cells[:, j], numbers) for j, name in enumerate(header)]
 
 
-def _name(cell: Cell) -> str:
+def _clean_name(cell: Cell) -> str:
     if not isinstance(cell, str):
         return f"{cell:.15g}"
     name = " ".join(cell.replace("\u200b", "").replace("\ufeff", "").split())
-    return re.sub(r"^'(?=[-=+@])", "", name)  # as write_csv protected it
+    return re.sub(r"^'(?=[-=+@])", "", name)  # undo write_csv's guard against formulas
 
 
 def _is_value(cell: Cell) -> bool:
@@ -69,11 +70,11 @@ def _is_word(cell: Cell) -> bool:
     return not is_missing(cell) and not _is_value(cell)
 
 
-def _joined(rows: Sequence[Sequence[Cell]]) -> Sequence[Cell]:
+def _join_header(rows: Sequence[Sequence[Cell]]) -> Sequence[Cell]:
     """Return one name for each column. A merged cell also heads the columns to its right."""
     if len(rows) < 2:
         return rows[0] if rows else []
-    stacks = [[*map(_name, stack)] for stack in zip_longest(*rows, fillvalue="")]
+    stacks = [[*map(_clean_name, stack)] for stack in zip_longest(*rows, fillvalue="")]
     for left, stack in pairwise(stacks[1:]):
         merged = next((depth for depth, part in enumerate(stack) if part), 0)
         stack[:merged] = left[:merged]
@@ -83,13 +84,13 @@ def _joined(rows: Sequence[Sequence[Cell]]) -> Sequence[Cell]:
 
 
 def _stacked_span(top: list[Sequence[Cell]], numeric: set[int]) -> slice | None:
-    """Return the rows of a header whose names are whole and distinct only together."""
+    """Return the rows of a header that needs several rows to name every column, or None."""
 
     def is_data(row: Sequence[Cell]) -> bool:
         return _is_value(row[0]) if 0 in numeric else not is_blank(row[0]) and not _is_remark(row)
 
     def names_all(header: Sequence[Cell]) -> bool:
-        names = [_name(header[j]) for j in numeric if 0 < j < len(header)]
+        names = [_clean_name(header[j]) for j in numeric if 0 < j < len(header)]
         return len(set(names) - {""}) == len(numeric - {0})
 
     start = stop = next((at for at, row in enumerate(top) if is_data(row)), 0)
@@ -97,11 +98,11 @@ def _stacked_span(top: list[Sequence[Cell]], numeric: set[int]) -> slice | None:
         start -= 1
     rows = top[start:stop]
     is_needed = not any(names_all(row) and not _is_units(row) for row in rows)
-    return slice(start, stop) if is_needed and rows and names_all(_joined(rows)) else None
+    return slice(start, stop) if is_needed and rows and names_all(_join_header(rows)) else None
 
 
 def _header_span(rows: list[Row], options: ReadOptions) -> slice:
-    """The header is the row with most distinct words above columns of numbers and dates."""
+    """Return the header's rows: by default, the row with most distinct words above numbers."""
     if options.header_row is not None:
         numbers = [0] + [number for number, _ in rows]
         if options.header_row not in numbers:
@@ -117,15 +118,15 @@ def _header_span(rows: list[Row], options: ReadOptions) -> slice:
     if stacked := _stacked_span(top, numeric):
         return stacked
     scores = [
-        0 if _is_units(row) else len({row[j] for j in found & numeric})
-        for row, found in zip(top, words, strict=True)
+        0 if _is_units(row) else len({row[j] for j in filled & numeric})
+        for row, filled in zip(top, words, strict=True)
     ]
     best = scores.index(max(scores))
     while scores[best] and best + 1 < len(top) and scores[best + 1] == scores[best]:
         if values[best + 1] and len(top[best + 1]) <= len(top[best]):
             break
         best += 1  # a title or group names above the header
-    full = [len(found) > len(numeric) / 2 and not scores[i] for i, found in enumerate(values)]
+    full = [len(filled) > len(numeric) / 2 and not scores[i] for i, filled in enumerate(values)]
     if scores[best] and not any(full[:best]):
         return slice(best, best + 1)
     if _is_numbering(top[0]):
@@ -138,21 +139,21 @@ def _header_span(rows: list[Row], options: ReadOptions) -> slice:
 
 
 def _value_columns(values: list[set[int]], words: list[set[int]]) -> set[int]:
-    """The columns where, in the rows that hold any value, values are no fewer than words."""
-    for_values = Counter(j for found in values for j in found)
-    for_words = Counter(j for found, row in zip(words, values, strict=True) if row for j in found)
-    return {j for j, count in for_values.items() if count >= for_words[j]}
+    """Return the columns with no fewer values than words, in the rows that hold any value."""
+    value_counts = Counter(chain.from_iterable(values))
+    word_counts = Counter(chain.from_iterable(compress(words, values)))
+    return {j for j, count in value_counts.items() if count >= word_counts[j]}
 
 
 def _is_numbering(row: Sequence[Cell]) -> bool:
-    """Whether a row is the 0, 1, 2, ... that pandas writes for columns without names."""
-    names = [_name(cell) for cell in row if not is_blank(cell)]
+    """Return whether a row is the 0, 1, 2, ... that pandas writes for unnamed columns."""
+    names = [_clean_name(cell) for cell in row if not is_blank(cell)]
     has_index = is_blank(row[0])
     return len(names) > 2 - has_index and names == [str(j) for j in range(len(names))]
 
 
 def _is_units(row: Sequence[Cell]) -> bool:
-    filled = [fold(cell) for cell in row if not is_missing(cell)]
+    filled = [normalise(cell) for cell in row if not is_missing(cell)]
     units = sum(bool(_UNIT.fullmatch(cell)) for cell in filled)
     return 2 * units > len(filled) and not any(map(_is_value, row))
 
@@ -162,20 +163,20 @@ def _is_remark(row: Sequence[Cell]) -> bool:
 
 
 def _is_under_header(row: Sequence[Cell]) -> bool:
-    """Units or other words, or just currency signs and the dashes that stand for no unit."""
+    """Return whether a row holds only words, such as units, or currency signs and dashes."""
     return _is_remark(row) or all(not str(cell).strip(" -–—$€£¥") for cell in row)
 
 
-def _label(row: Sequence[Cell]) -> str:
+def _row_label(row: Sequence[Cell]) -> str:
     return str(row[0]).strip() or str(next(cell for cell in row if not is_blank(cell))).strip()
 
 
 def _is_summary(row: Sequence[Cell], pattern: re.Pattern[str]) -> bool:
-    return bool(pattern.fullmatch(_label(row))) and not any(map(is_date, row))
+    return bool(pattern.fullmatch(_row_label(row))) and not any(map(is_date, row))
 
 
 def _data_rows(rows: list[Row], header: Sequence[Cell], notes: list[str]) -> list[Row]:
-    """The rows less units, remarks, totals and repeats of the header."""
+    """Return the rows without units, remarks, totals and repeats of the header."""
     start, stop = 0, len(rows)
     while start < stop and _is_under_header(rows[start][1]):
         start += 1
@@ -191,7 +192,7 @@ def _data_rows(rows: list[Row], header: Sequence[Cell], notes: list[str]) -> lis
     def is_data(row: Sequence[Cell]) -> bool:
         if row == header and any(map(_is_word, row)):
             return False
-        if _label(row).startswith("#") and _is_remark(row):
+        if _row_label(row).startswith("#") and _is_remark(row):
             return not all(map(is_blank, row[1:]))
         return not (_TOTAL in summaries and _is_summary(row, _TOTAL))
 
@@ -201,13 +202,13 @@ def _data_rows(rows: list[Row], header: Sequence[Cell], notes: list[str]) -> lis
         skipped = [row for row in rows if row[0] not in numbers]
         notes.append(
             f"Skipped {rows_named([number for number, _ in skipped])} as units, totals or "
-            f"remarks, starting with {quote(_label(skipped[0][1]))}."
+            f"remarks, starting with {quote(_row_label(skipped[0][1]))}."
         )
     return kept
 
 
-def _squared(rows: list[Row], header: Sequence[Cell], notes: list[str]) -> list[Sequence[Cell]]:
-    """Every row at the header's width."""
+def _pad_rows(rows: list[Row], header: Sequence[Cell], notes: list[str]) -> list[Sequence[Cell]]:
+    """Pad or trim every row to the header's width, and refuse a row with extra values."""
     width = len(header)
     named = max((j + 1 for j, name in enumerate(header) if not is_blank(name)), default=width)
     for number, row in rows:

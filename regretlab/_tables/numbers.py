@@ -1,4 +1,4 @@
-"""Numbers and missing values, as they are spelled."""
+"""Parses numbers and missing values, and detects whether the decimal mark is a point or a comma."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regretlab._tables.columns import MISSING, Cell, Column, is_missing
-from regretlab._tables.table import flag, fold
+from regretlab._tables.table import flag, normalise
 from regretlab._util.errors import InputError
 from regretlab._util.text import quote
 
@@ -29,7 +29,7 @@ _GRAMMAR = {
 
 
 def to_number(cell: Cell, decimal: str) -> float | None:
-    """The number in a cell, NaN if it is missing, None if it is text."""
+    """Return the number in a cell, NaN if it is missing, or None if it is text."""
     if not isinstance(cell, str):
         return cell
     text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_PLAIN)
@@ -38,7 +38,7 @@ def to_number(cell: Cell, decimal: str) -> float | None:
         return nan
     if text.lower().lstrip("+-") in ("inf", "infinity", "∞"):
         return -np.inf if text[0] == "-" else np.inf
-    if text[0] == "(" and text[-1] == ")":  # an accountant's minus
+    if text[0] == "(" and text[-1] == ")":  # accountants write -5 as (5)
         text = "-" + text[1:-1].strip()
     digits = text.removesuffix("%").rstrip()
     if not _GRAMMAR[decimal].fullmatch(digits):
@@ -52,17 +52,17 @@ def to_number(cell: Cell, decimal: str) -> float | None:
 
 
 def is_number(cell: Cell) -> bool:
-    """Whether a cell is a number under either decimal mark."""
+    """Return whether a cell is a number under either decimal mark."""
     return not is_missing(cell) and any(to_number(cell, name) is not None for name in _MARKS)
 
 
 def without_missing(column: Column, spellings: Sequence[str]) -> Column:
-    """The column with the user's own spellings of a missing value, such as -999, blanked."""
+    """Blank the cells that match the user's spellings of a missing value, such as -999."""
     codes = {to_number(spelling, "point") for spelling in spellings} - {None}
-    words = set(map(fold, spellings))
+    words = set(map(normalise, spellings))
 
     def is_gap(cell: Cell) -> bool:
-        if isinstance(cell, str) and fold(cell) in words:
+        if isinstance(cell, str) and normalise(cell) in words:
             return True
         return bool(codes) and any(to_number(cell, name) in codes for name in _MARKS)
 
@@ -71,7 +71,7 @@ def without_missing(column: Column, spellings: Sequence[str]) -> Column:
 
 
 def parse_numbers(column: Column, decimal: str) -> tuple[NDArray[np.float64], list[int]]:
-    """The values, with NaN for gaps and text, and the positions of the text."""
+    """Return a column's values, with NaN for gaps and text, and the positions of the text."""
     if column.cells.dtype != object:
         return column.cells.astype(float, copy=False), []
     with suppress(ValueError):
@@ -84,8 +84,12 @@ def parse_numbers(column: Column, decimal: str) -> tuple[NDArray[np.float64], li
 def read_numbers(column: Column, decimal: str, allow_infinite: bool) -> NDArray[np.float64]:
     """Return a column's values, and refuse any cell that is neither a number nor missing."""
     values, text = parse_numbers(column, decimal)
-    if text and np.isnan(values).all() and all(fold(column.cells[at]) in _TRUTH for at in text):
-        values[text] = [_TRUTH[fold(column.cells[at])] for at in text]
+    if (
+        text
+        and np.isnan(values).all()
+        and all(normalise(column.cells[at]) in _TRUTH for at in text)
+    ):
+        values[text] = [_TRUTH[normalise(column.cells[at])] for at in text]
     elif text:
         cell = str(column.cells[text[0]]).strip()
         kind = {"#": "a spreadsheet error", "=": "a formula with no saved result"}
@@ -101,7 +105,7 @@ def read_numbers(column: Column, decimal: str, allow_infinite: bool) -> NDArray[
 
 
 def _parse_plain(column: Column, decimal: str) -> NDArray[np.float64]:
-    """The fast path, for a column of bare numbers and gaps. Anything else is a ValueError."""
+    """Parse a column of bare numbers and gaps quickly. Raise ValueError for anything else."""
     if "_" in column.text or _MARKS[decimal][1] in column.text:
         raise ValueError
     cells = column.cells.tolist()
@@ -113,28 +117,28 @@ def _parse_plain(column: Column, decimal: str) -> NDArray[np.float64]:
 
 
 def detect_decimal(columns: Sequence[Column], semicolons: bool, notes: list[str]) -> str:
-    """The table's decimal mark, from the cells that can be read in only one way."""
+    """Return "point" or "comma", judging by the cells that can be read in only one way."""
     proof: dict[str, str] = {}  # mark -> a cell that only it explains
-    doubt: dict[str, tuple[Column, int]] = {}  # mark -> a cell where it may separate thousands
+    ambiguous: dict[str, tuple[Column, int]] = {}  # mark -> a cell where it may separate thousands
     for column in columns:
         for name, at, certain in _marked_cells(column, known=proof):
             if certain:
                 proof.setdefault(name, column.cite(at))
             else:
-                doubt.setdefault(name, (column, at))
+                ambiguous.setdefault(name, (column, at))
     choice = flag("decimal", *_MARKS)
     if len(proof) == 2:
         raise InputError(
             f"The table mixes decimal marks: {proof['point']}, but {proof['comma']}. "
             f"Correct one of them, or give {choice}."
         )
-    if not proof and ("comma" in doubt or ("point" in doubt and semicolons)):
-        column, at = doubt.get("comma") or doubt["point"]
+    if not proof and ("comma" in ambiguous or ("point" in ambiguous and semicolons)):
+        column, at = ambiguous.get("comma") or ambiguous["point"]
         raise column.problem(at, f"where the mark may be decimal or for thousands. Give {choice}.")
     decimal = next(iter(proof), "point")
     if decimal == "comma":
         notes.append("The decimal mark is a comma.")
-    if other := doubt.get("comma" if decimal == "point" else "point"):
+    if other := ambiguous.get("comma" if decimal == "point" else "point"):
         column, at = other
         if _is_lone_grouping(column, decimal):
             raise column.problem(at, f"which may be thousands or a slip. Give {choice}.")
@@ -144,7 +148,11 @@ def detect_decimal(columns: Sequence[Column], semicolons: bool, notes: list[str]
 
 
 def _marked_cells(column: Column, known: dict[str, str]) -> Iterator[tuple[str, int, bool]]:
-    """(decimal mark, position, whether the other mark is impossible) for the cells that tell."""
+    """Yield (mark, position, is certain) for each cell that suggests a decimal mark.
+
+    It is certain if the cell is no number under the other mark. Marks that are `known`, which the
+    caller adds to meanwhile, need no more cells.
+    """
     if column.cells.dtype != object:
         return
     for name, (mark, _) in _MARKS.items():
@@ -164,7 +172,7 @@ def _marked_cells(column: Column, known: dict[str, str]) -> Iterator[tuple[str, 
 
 
 def _is_lone_grouping(column: Column, decimal: str) -> bool:
-    """Whether 1,234 stands among numbers such as 1.5, with none such as 1,234.5 to explain it."""
+    """Return whether 1,234 stands among small numbers like 1.5, with none like 1,234.5."""
     mark, group = _MARKS[decimal]
     texts = [cell for cell in column.cells if isinstance(cell, str) and not is_missing(cell)]
     fractions = [cell for cell in texts if mark in cell]

@@ -1,11 +1,12 @@
-"""What the reader may be told, what it gives, and how a name that a person types is found."""
+"""Defines the reader's options and its result, and finds a column by the name that a user typed."""
 
+import os
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from regretlab._util.errors import InputError
 from regretlab._util.text import listing
 
+TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame  # or a polars or Arrow table
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 _CHOICES = {
     "delimiter": tuple(DELIMITERS),
@@ -26,7 +28,7 @@ _SYMBOLS = {".": "point"} | {symbol: name for name, symbol in DELIMITERS.items()
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """Each field is a keyword of `read_table`, and a flag in docs/files.md. None means detect."""
+    """How to read a file. Each field is also a command-line flag, and None means to detect it."""
 
     sheet: str | None = None
     delimiter: str | None = None
@@ -58,7 +60,7 @@ READ_OPTIONS = tuple(option.name for option in fields(ReadOptions))
 
 
 def flag(option: str, *values: str) -> str:
-    """An option as messages name it, for the command line and for Python."""
+    """Return an option with its possible values, spelled for the command line and for Python."""
     spellings = (f"--{option.replace('_', '-')} {value}" for value in values)
     return f"{' or '.join(spellings)} ({option}= in Python)"
 
@@ -80,6 +82,8 @@ class Kind(StrEnum):
 
 
 class Role(NamedTuple):
+    """A column's use, and the reason for it in words that are shown to the user."""
+
     kind: Kind
     evidence: str
 
@@ -121,7 +125,7 @@ class Table:
         ]
 
     def find(self, name: str) -> int:
-        """The position of a column in `names`, whatever its letter case and spaces."""
+        """Return a column's position in `names`, ignoring letter case and spaces."""
         known = [*self.names, *self.left_out]
         if (at := find(name, known)) >= len(self.names):
             raise InputError(f"Column {known[at]!r} cannot be used: {self.left_out[known[at]]}.")
@@ -131,26 +135,28 @@ class Table:
         return self.values[:, self.find(name)]
 
 
-def fold(name: object) -> str:
-    """What is left of a name when letter case and spaces do not count."""
+def normalise(name: object) -> str:
+    """Return text in lower case and without spaces, for comparing names."""
     return "".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
 def matches(name: str, known: Sequence[str]) -> list[int]:
-    """The positions of `name` in `known`: exact ones if there are any, else folded ones."""
+    """Return the positions of `name` in `known`, ignoring case and spaces if none is exact."""
     exact = [at for at, other in enumerate(known) if other == name]
-    return exact or [at for at, other in enumerate(known) if fold(other) == fold(name)]
+    return exact or [at for at, other in enumerate(known) if normalise(other) == normalise(name)]
 
 
 def find(name: str, known: Sequence[str], what: str = "column") -> int:
-    """The one position of `name` in `known`."""
-    found = matches(name, known)
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise InputError(f"{name!r} names several {what}s: {listing(known[at] for at in found)}.")
-    spelling = {fold(other): other for other in known}
-    near = get_close_matches(fold(name), spelling, n=1)
-    near = near or [key for key in spelling if key.startswith(fold(name))]
-    hint = f" Did you mean {spelling[near[0]]!r}?" if near else ""
+    """Return the position of `name` in `known`, and refuse a name that is absent or ambiguous."""
+    positions = matches(name, known)
+    if len(positions) == 1:
+        return positions[0]
+    if positions:
+        raise InputError(
+            f"{name!r} names several {what}s: {listing(known[at] for at in positions)}."
+        )
+    spelling = {normalise(other): other for other in known}
+    similar = get_close_matches(normalise(name), spelling, n=1)
+    similar = similar or [key for key in spelling if key.startswith(normalise(name))]
+    hint = f" Did you mean {spelling[similar[0]]!r}?" if similar else ""
     raise InputError(f"There is no {what} {name!r}.{hint} Found: {listing(known, 20)}.")

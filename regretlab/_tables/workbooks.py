@@ -6,11 +6,10 @@ Calamine allocates every cell up to the farthest value, so a sheet's span is che
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 from itertools import product
 from string import digits
-from typing import Any
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
@@ -66,11 +65,12 @@ def _holds_numbers(rows: list[Row]) -> bool:
 
 
 def _rows(book: CalamineWorkbook, name: str, broken: list[BrokenCell]) -> list[Row]:
+    """Return a sheet's non-empty rows, with the text of each `broken` cell put back."""
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     height, width = (1 + last for last in sheet.end or (0, 0))
     check_size(height, width, _STRAY)
     margin: list[Cell] = [""] * (sheet.start or (0, 0))[1]  # which Calamine leaves off
-    cells: Iterable[list[Any]] = sheet.iter_rows(preserve_errors=True) if sheet.end else []
+    cells: Iterable[Sequence[object]] = sheet.iter_rows(preserve_errors=True) if sheet.end else []
     rows = {
         number: margin + [x.value if type(x) is CellError else as_cell(x) for x in row]
         for number, row in enumerate(cells, 1)
@@ -110,7 +110,7 @@ def _formulas_without_results(xml: bytes) -> Iterator[BrokenCell]:
         namespace = element.tag.removesuffix("row")
         for cell in element:
             formula = cell.findtext(f"{namespace}f")
-            has_result = cell.findtext(f"{namespace}v") or cell.get("t") == "str"  # as "" is
+            has_result = cell.findtext(f"{namespace}v") or cell.get("t") == "str"  # may be ""
             if formula is not None and not has_result:
                 yield *_position(cell.attrib["r"]), f"={formula}"
         element.clear()

@@ -48,7 +48,7 @@ def by_model_and_level(names, coverage):
 
 
 def not_points(names, tau):
-    return quantiles.not_points(by_name(names, False), names, tau)
+    return quantiles.unsuited_to_loss(by_name(names, False), names, tau)
 
 
 def windows(step, dates=DAYS):

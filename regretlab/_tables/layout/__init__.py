@@ -1,1 +1,1 @@
-"""What the columns of a table of forecasts stand for: outcome, experts, series and quantiles."""
+"""Works out the role of each column in a table of forecasts, and arranges the rows by them."""

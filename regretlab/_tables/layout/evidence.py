@@ -1,4 +1,4 @@
-"""What is known of each column while its role is being found."""
+"""Collects what is known about each column, from which the other modules decide its role."""
 
 import os
 import re
@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 import pyarrow
 
-from regretlab._tables.columns import Column, frame_columns, is_missing, named
+from regretlab._tables.columns import Column, columns_named, frame_columns, is_missing
 from regretlab._tables.dates import Dates, is_date, is_period
 from regretlab._tables.headers import table_columns
 from regretlab._tables.numbers import detect_decimal, is_number, parse_numbers, without_missing
-from regretlab._tables.table import READ_OPTIONS, Kind, ReadOptions, Role, flag
+from regretlab._tables.table import READ_OPTIONS, Kind, ReadOptions, Role, TableSource, flag
 from regretlab._util.errors import InputError, unknown
 from regretlab._util.text import quote, rows_named
 
@@ -28,7 +28,7 @@ _TIME = (
     "|step|t|ann[ée]e|mois|semaine|jour|heure|jahr|monat|woche|kw|tag|año|mes|semana"
 )
 _FILLER = r"\b(of|the|iso|calendar|fiscal|start|end|ending|n) "
-# Each is sought in a name's words, which all end in a space. A hint backs what the values allow.
+# Each pattern is searched for in a column's name, as lower-case words that all end in a space.
 _HINTS = {
     "date": rf"\b({_DATE}) ",
     "plain date": rf"^({_DATE}) (utc )?$",
@@ -49,12 +49,13 @@ _HINTS = {
 }
 _MOST_ROWS_COMPARED = 5_000
 _KEPT_OUTCOME = Kind.FORECAST, Kind.OUTCOME
-STATED = "as given"
+STATED = "as given"  # the evidence for a role that the user stated
+# The roles of columns that can tell apart the rows of one date.
 LABELS = Kind.SERIES, Kind.MODEL, Kind.LEVEL, Kind.ISSUED, Kind.HORIZON
 
 
 class Fit(NamedTuple):
-    """How a column's numbers compare with the outcome. With too few rows, it is neither."""
+    """A column's numbers beside the outcomes. With too few rows, both verdicts are false."""
 
     values: np.ndarray  # from all over the table, where there is an outcome
     outcomes: np.ndarray
@@ -71,24 +72,25 @@ class Evidence:
         self.numbers: dict[Column, np.ndarray] = {}  # with NaN for any text among them
         self.has_text: set[Column] = set()
         self.decimal = "point"
-        self.dates: Dates | None = None  # the rows' own
-        self.issued: Dates | None = None
-        self.time: np.ndarray | None = None  # [rows], the rank of the date with any hour
+        self.dates: Dates | None = None  # the dates that the outcomes belong to
+        self.issued: Dates | None = None  # when the forecasts were made
+        self.time: np.ndarray | None = None  # [rows], the rank in time, by date and then by hour
         self._members = defaultdict[Kind, list[Column]](list)
 
-    def give(self, column: Column, kind: Kind, evidence: str) -> None:
+    def assign(self, column: Column, kind: Kind, evidence: str) -> None:
         if column in self.roles:
             self._members[self.roles[column].kind].remove(column)
         insort(self._members[kind], column, key=attrgetter("position"))
         self.roles[column] = Role(kind, evidence)
 
-    def renew(self) -> None:
-        """Work out each row's series and its spread again, once the series or the rows change."""
-        self.series = self.joined(*self.having(Kind.SERIES))
+    def refresh(self) -> None:
+        """Recompute each row's series and its spread. Call this when the series or rows change."""
+        self.series = self.group_ids(*self.having(Kind.SERIES))
         self._spreads = pd.Series(self.outcome).groupby(self.series).transform("std").to_numpy()
         self.fit = cache(self._fit)
 
     def having(self, *kinds: Kind) -> list[Column]:
+        """Return the columns that have any of these roles."""
         return [column for kind in kinds for column in self._members[kind]]
 
     @property
@@ -105,7 +107,7 @@ class Evidence:
         return self.numbers[columns[0]] if columns else np.broadcast_to(np.nan, self.count)
 
     def keep_rows(self, wanted: np.ndarray, lack: str) -> None:
-        """Drop the rows that are not `wanted`, and say what they lack."""
+        """Drop the rows that are not `wanted`, and note that they have no `lack`."""
         if not wanted.any():
             raise InputError(f"No row has a {lack}.")
         if wanted.all():
@@ -121,15 +123,15 @@ class Evidence:
         self.time = None if self.time is None else pd.factorize(self.time[at], sort=True)[0]
         self.roles, self._members = {}, defaultdict(list)
         for column, role in roles.items():
-            self.give(new[column], *role)
-        self.renew()
+            self.assign(new[column], *role)
+        self.refresh()
 
-    def known(self, column: Column) -> np.ndarray:
+    def finite(self, column: Column) -> np.ndarray:
         values = self.numbers.get(column, np.empty(0))
         return values[np.isfinite(values)]
 
     def is_whole(self, column: Column) -> bool:
-        is_whole = len(values := self.known(column)) > 0 and (values == values.round()).all()
+        is_whole = len(values := self.finite(column)) > 0 and (values == values.round()).all()
         return bool(is_whole) and not np.isinf(self.numbers[column]).any()
 
     def _fit(self, column: Column) -> Fit:
@@ -143,7 +145,7 @@ class Evidence:
         is_far = (errors > 3 * self._spreads[at]) & (sizes.max(axis=0) > 5 * sizes.min(axis=0))
         return Fit(values, outcomes, np.mean(errors**2) < outcomes.var(), is_far.mean() > 0.95)
 
-    def joined(self, *parts: Column | np.ndarray | None) -> np.ndarray:
+    def group_ids(self, *parts: Column | np.ndarray | None) -> np.ndarray:
         """Return a code for each combination of labels or values, in order of appearance."""
         codes = np.zeros(self.count, int)
         for part in (part for part in parts if part is not None):
@@ -154,32 +156,32 @@ class Evidence:
 
     def repeats(self, *parts: Column | np.ndarray | None) -> int:
         """Return how many rows have the same combination as an earlier row."""
-        return self.count - 1 - int(self.joined(*parts).max())
+        return self.count - 1 - int(self.group_ids(*parts).max())
 
     def recurs(self, column: Column) -> bool:
-        """Return whether a column's values come back as labels do, and it is no good forecast."""
+        """Return whether a column's values repeat as labels do, and do not predict the outcome."""
         if column not in self.numbers or column in self.has_text:
             return len(column.labels[1]) <= self.count / 2 or hinted(column, "series")
-        values = self.known(column)[: None if self.is_whole(column) else 2_000]
+        values = self.finite(column)[: None if self.is_whole(column) else 2_000]
         recurs = len(pd.unique(values)) <= len(values) / 2 or hinted(column, "series")
         return recurs and (hinted(column, "id", "level") or not self.fit(column).skilled)
 
     def agreement(self, groups: np.ndarray) -> float:
-        """Return the share of outcomes that equal an earlier one of their group, or else NaN."""
+        """Return the share of later outcomes that equal their group's first, or NaN if none."""
         known = pd.Series(self.outcome).dropna()
         codes = pd.Index(groups[known.index])
         firsts = known.groupby(codes).transform("first")
-        compared = codes.duplicated() & (
-            (known != 0) | (firsts != 0)
-        )  # zeros often agree by chance
+        # Zeros often agree by chance, so they do not count.
+        compared = codes.duplicated() & ((known != 0) | (firsts != 0))
         return np.isclose(known, firsts, 1e-6, 0)[compared].mean() if compared.any() else np.nan
 
-    def fixes(self, codes: np.ndarray, column: Column) -> bool:
-        """Return whether rows share `codes`, and all that do have the same number in a column."""
+    def determines(self, codes: np.ndarray, column: Column) -> bool:
+        """Return whether some rows share a code, and all that do agree in `column`."""
         return self.repeats(codes) == self.repeats(codes, self.numbers[column]) > 0
 
 
 def hinted(column: Column, *hints: str) -> bool:
+    """Return whether a column's name matches any of the named patterns in `_HINTS`."""
     return any(re.search(_HINTS[hint], _words(column.header)) for hint in hints)
 
 
@@ -189,19 +191,22 @@ def _words(name: str) -> str:
     return re.sub(_FILLER, "", "".join(f"{word} " for word in words))
 
 
-def question(column: Column, doubt: str, **remedies: str) -> InputError:
-    """Return the refusal for a role in doubt. Each remedy says when its option is the right one."""
+def role_error(column: Column, problem: str, **remedies: str) -> InputError:
+    """Return the error for an unclear role. Each remedy is an option, with when to give it."""
     choices = "; ".join(f"{flag(key, repr(column.name))} {when}" for key, when in remedies.items())
-    return InputError(f"Column {quote(column.name)} {doubt}. Give {choices}.")
+    return InputError(f"Column {quote(column.name)} {problem}. Give {choices}.")
 
 
 def gather(
-    source: Any, stated: Mapping[Kind, Sequence[str]], needed: str | None = None, **given: Any
+    source: TableSource,
+    stated: Mapping[Kind, Sequence[str]],
+    needed: str | None = None,
+    **reading: Any,
 ) -> Evidence:
-    """Load a table, give the roles that the user stated, and read the columns of numbers."""
-    for name in given.keys() - READ_OPTIONS:
+    """Load a table, assign the roles that the user stated, and parse the columns of numbers."""
+    for name in reading.keys() - READ_OPTIONS:
         raise unknown("option", name, READ_OPTIONS)
-    options, notes = ReadOptions(**given), list[str]()
+    options, notes = ReadOptions(**reading), list[str]()
     columns, delimiter = _load(source, options, notes)
     for column in columns:
         if column.cells.dtype == object and "\0" in column.text:
@@ -212,32 +217,35 @@ def gather(
     evidence = Evidence(columns, options, notes)
     claims = [(Kind.FORECAST, [*options.keep, needed]), (Kind.DATE, [options.date_column])]
     for kind, names in [(Kind.LEFT_OUT, options.ignore), *claims, *stated.items()]:
-        for column in (c for name in names if name is not None for c in named(name, columns)):
+        for column in (c for n in names if n is not None for c in columns_named(n, columns)):
             earlier = evidence.roles.get(column, Role(kind, "")).kind
             if earlier not in (kind, Kind.LEFT_OUT) and (earlier, kind) != _KEPT_OUTCOME:
                 raise InputError(f"Column {quote(column.name)} is given as {earlier} and {kind}.")
-            evidence.give(column, kind, "it is ignored" if kind is Kind.LEFT_OUT else STATED)
+            evidence.assign(column, kind, "it is ignored" if kind is Kind.LEFT_OUT else STATED)
     for column in evidence.undecided:
         if not column.sample:
-            evidence.give(column, Kind.LEFT_OUT, "it is empty")
-    measures = evidence.having(Kind.OUTCOME, Kind.FORECAST)
-    measures += [column for column in evidence.undecided if _holds_numbers(column)]
-    marked = [c for c in measures if c in evidence.roles or not all(map(is_period, c.sample))]
+            evidence.assign(column, Kind.LEFT_OUT, "it is empty")
+    numeric = evidence.having(Kind.OUTCOME, Kind.FORECAST)
+    numeric += [column for column in evidence.undecided if _holds_numbers(column)]
+    marked = [c for c in numeric if c in evidence.roles or not all(map(is_period, c.sample))]
     evidence.decimal = options.decimal or detect_decimal(marked, delimiter == "semicolon", notes)
-    for column in measures + evidence.having(Kind.DATE, Kind.ISSUED):
+    for column in numeric + evidence.having(Kind.DATE, Kind.ISSUED):
         evidence.numbers[column], text = parse_numbers(column, evidence.decimal)
         evidence.has_text |= {column} if text else set()
-    evidence.renew()
+    evidence.refresh()
     return evidence
 
 
-def _load(source: Any, options: ReadOptions, notes: list[str]) -> tuple[list[Column], str | None]:
+def _load(
+    source: TableSource, options: ReadOptions, notes: list[str]
+) -> tuple[list[Column], str | None]:
     if isinstance(source, str | os.PathLike):
         from regretlab._tables.formats import file_contents  # its libraries are slow to load
 
-        source, delimiter = file_contents(Path(source).expanduser(), options, notes)
-        if isinstance(source, list):
-            return table_columns(source, options, notes), delimiter
+        contents, delimiter = file_contents(Path(source).expanduser(), options, notes)
+        if isinstance(contents, list):
+            return table_columns(contents, options, notes), delimiter
+        source = contents
     if not isinstance(source, pd.DataFrame):
         if not hasattr(source, "__arrow_c_stream__") or not hasattr(source, "schema"):
             raise InputError(f"A table is a path or a DataFrame, not {type(source).__name__}.")
@@ -246,7 +254,7 @@ def _load(source: Any, options: ReadOptions, notes: list[str]) -> tuple[list[Col
 
 
 def _holds_numbers(column: Column) -> bool:
-    """Tell numbers with some text among them from comments with a number among them."""
+    """Return whether a column is numbers with some text, and not comments with a few numbers."""
     if column.mostly(is_number):
         return True
     if column.mostly(is_date):

@@ -1,4 +1,4 @@
-"""Which columns label the rows: their series, model or quantile level."""
+"""Finds the columns that label the rows with their series, model or quantile level."""
 
 import re
 from itertools import islice
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from regretlab._tables.columns import Column
-from regretlab._tables.layout.evidence import LABELS, Evidence, hinted, question
+from regretlab._tables.layout.evidence import LABELS, Evidence, hinted, role_error
 from regretlab._tables.layout.times import find_time
 from regretlab._tables.layout.windows import (
     find_named_steps,
@@ -20,7 +20,7 @@ from regretlab._tables.table import Kind
 from regretlab._util.errors import InputError
 from regretlab._util.text import listing, quote
 
-_REPEATS_LEFT = 0.1  # by the columns that explain them: a few rows may be there twice
+_REPEATS_LEFT = 0.1  # the share of repeated dates that labels may leave unexplained
 _LEAST_DENSITY = 0.8
 _MOST_LABELS = 20
 
@@ -36,14 +36,16 @@ def find_labels(evidence: Evidence, pooled: bool) -> None:
     for column in evidence.having(Kind.LEVEL):
         evidence.keep_rows(~np.isnan(levels_of(evidence, column)), "quantile level")
     if evidence.time is not None and evidence.repeats(evidence.time, evidence.series):
-        _name_labels(evidence, _explaining(evidence, _candidates(evidence, evidence.time)), pooled)
+        _assign_labels(
+            evidence, _minimal_labels(evidence, _candidates(evidence, evidence.time)), pooled
+        )
     for column in evidence.undecided:
         is_first = hinted(column, "series") and not evidence.having(Kind.SERIES)
         if is_first and 1 < len(column.labels[1]) <= evidence.count / 2:
-            evidence.give(column, Kind.SERIES, "its values recur, and it is named so")
-            evidence.renew()
+            evidence.assign(column, Kind.SERIES, "its values recur, and it is named so")
+            evidence.refresh()
         elif evidence.time is None and _stacks_models(evidence, column):
-            evidence.give(column, Kind.MODEL, "the outcomes repeat for each value")
+            evidence.assign(column, Kind.MODEL, "the outcomes repeat for each value")
 
 
 def levels_of(evidence: Evidence, column: Column) -> np.ndarray:
@@ -55,7 +57,7 @@ def levels_of(evidence: Evidence, column: Column) -> np.ndarray:
     if len(positive[positive < 1]) < min(2, len(positive)):
         levels = levels / 100
     levels = np.where((levels > 0) & (levels < 1), levels.round(9), np.nan)[codes]
-    for other in evidence.undecided:  # a hub's other kinds of output have numbers here too
+    for other in evidence.undecided:  # forecast hubs mix quantiles with other types of output
         if other not in evidence.numbers and "quantile" in other.labels[1]:
             levels[other.cells != "quantile"] = np.nan
     return levels
@@ -68,7 +70,7 @@ def _is_no_forecast(evidence: Evidence, column: Column) -> bool:
 
 
 def _density(codes: np.ndarray, time: np.ndarray) -> float:
-    """Return the share of the times between its first and its last at which a label is there."""
+    """Return the share of dates, from each label's first to its last, on which it has a row."""
     times = pd.Series(time).groupby(codes).agg(["min", "max", "nunique"])
     return times["nunique"].sum() / (times["max"] - times["min"] + 1).sum()
 
@@ -87,7 +89,7 @@ def _candidates(evidence: Evidence, time: np.ndarray) -> list[Column]:
 
 
 def _find_steps(evidence: Evidence) -> None:
-    """Without dates, time is the count that repeats for each value of some other labels."""
+    """In a table without dates, find a counter of time that restarts for each label."""
     counts = []
     for column in evidence.undecided:
         if hinted(column, "id", "model", "fold", "horizon", "issued"):
@@ -102,13 +104,14 @@ def _find_steps(evidence: Evidence) -> None:
                 if not evidence.repeats(time, *evidence.having(*LABELS), *labels):
                     counts.append(column)
     if len(counts) > 1:
-        doubt = f"and {quote(counts[1].name)} both count, and no column holds dates"
-        raise question(counts[0], doubt, date_column="if it counts time", series="if not")
+        problem = f"and {quote(counts[1].name)} both count, and no column holds dates"
+        raise role_error(counts[0], problem, date_column="if it counts time", series="if not")
     if counts:
         find_time(evidence, counts)
 
 
 def _stacks_models(evidence: Evidence, column: Column) -> bool:
+    """Return whether a column names models, each with a block of the same outcomes."""
     if not hinted(column, "model") or column in evidence.numbers:
         return False
     places = pd.Series(evidence.outcome).groupby(column.labels[0]).cumcount().to_numpy()
@@ -127,64 +130,65 @@ def _find_level(evidence: Evidence, labels: list[Column]) -> None:
         if evidence.is_whole(column) and not (is_named or is_even):
             continue
         others = [other for other in labels if other is not column]
-        groups = evidence.joined(evidence.time, *evidence.having(*LABELS), *others)
+        groups = evidence.group_ids(evidence.time, *evidence.having(*LABELS), *others)
         order = np.lexsort((levels, groups))
         within = (np.diff(groups[order]) == 0) & (np.diff(levels[order]) > 0)
         steps = (np.diff(values[order])[within] for values in forecasts)
         rises = any((step > 0).sum() > (3 if is_named else 9) * (step < 0).sum() for step in steps)
         if is_named and (rises or not within.any()):
-            return evidence.give(column, Kind.LEVEL, "it holds levels, and is named so")
+            return evidence.assign(column, Kind.LEVEL, "it holds levels, and is named so")
         if rises and evidence.agreement(groups) == 1:
-            return evidence.give(column, Kind.LEVEL, "the forecasts of one outcome rise with it")
+            return evidence.assign(column, Kind.LEVEL, "the forecasts of one outcome rise with it")
     return None
 
 
-def _explaining(evidence: Evidence, labels: list[Column]) -> list[Column]:
-    """Return as few labels as tell apart the rows of each date, or none if they cannot."""
-    known = evidence.joined(evidence.time, *evidence.having(*LABELS))
+def _minimal_labels(evidence: Evidence, labels: list[Column]) -> list[Column]:
+    """Return a minimal set of labels that tells apart the rows of each date, or none."""
+    known = evidence.group_ids(evidence.time, *evidence.having(*LABELS))
     shared = np.bincount(known) > 1
     if shared.sum() < 2 or _is_clock_change(evidence, shared[known]):  # so anything might fit
         labels = [column for column in labels if hinted(column, "id", "series", "model")]
     if evidence.repeats(known, *labels) > _REPEATS_LEFT * evidence.repeats(known):
         is_usual = shared.sum() > max(2, len(shared) / 2)
-        if is_usual and evidence.agreement(evidence.joined(known, *labels)) == 1:
+        if is_usual and evidence.agreement(evidence.group_ids(known, *labels)) == 1:
             raise InputError(
                 "Rows of one date have the same outcome, and no column tells them apart. Give "
                 "--model, --level or --issued COLUMN (model=, level= or issued= in Python), or "
                 "delete the rows that are there twice."
             )
         return []
-    undated = evidence.joined(evidence.time, *evidence.having(*set(LABELS) - {Kind.ISSUED}))
+    undated = evidence.group_ids(evidence.time, *evidence.having(*set(LABELS) - {Kind.ISSUED}))
     for column in labels[::-1]:
         fewer = [other for other in labels if other is not column]
         rest = undated if hinted(column, "model") else known  # each may have its own day of issue
         if evidence.repeats(rest, *fewer) == evidence.repeats(rest, *labels):
             labels = fewer
-    doubtful = sum(not _is_no_forecast(evidence, column) for column in labels)
-    return labels if doubtful < 3 else []  # enough forecasts of counts tell any rows apart
+    possible_forecasts = sum(not _is_no_forecast(evidence, column) for column in labels)
+    # Enough forecasts of small counts would tell any rows apart by chance.
+    return labels if possible_forecasts < 3 else []
 
 
 def _is_clock_change(evidence: Evidence, repeated: np.ndarray) -> bool:
-    """Local times repeat in the small hours of one night in a year."""
+    """Return whether times repeat only between 1 and 4 a.m., as when summer time ends."""
     if not evidence.dates or not isinstance(dates := evidence.dates.readings[0], pd.DatetimeIndex):
         return False
     return not repeated.all() and bool(dates[repeated].hour.isin([1, 2, 3]).all())
 
 
-def _name_labels(evidence: Evidence, labels: list[Column], pooled: bool) -> None:
-    """A label is a series if the outcome differs with it, and otherwise a fold or a model."""
-    stated, series, alike = evidence.having(Kind.SERIES), list[Column](), list[Column]()
+def _assign_labels(evidence: Evidence, labels: list[Column], pooled: bool) -> None:
+    """Make each label a series if the outcome differs with it, or a horizon, fold or model."""
+    stated, series, same_outcome = evidence.having(Kind.SERIES), list[Column](), list[Column]()
     measures = [c for c in evidence.undecided if c in evidence.numbers and c not in labels]
     measures = [c for c in measures if not evidence.fit(c).off_scale]
     has_one_forecast = len(evidence.having(Kind.FORECAST) or measures) == 1
     for column in labels:
         others = [other for other in labels if other is not column] + evidence.having(*LABELS)
-        share = evidence.agreement(evidence.joined(evidence.time, *others))
+        share = evidence.agreement(evidence.group_ids(evidence.time, *others))
         is_model = has_one_forecast and (share > 0.9 or hinted(column, "model"))
         if shifts_outcomes(evidence, column, others):
-            evidence.give(column, Kind.HORIZON, "the same outcomes come that many dates later")
+            evidence.assign(column, Kind.HORIZON, "the same outcomes come that many dates later")
         elif is_model or (share == 1 and not hinted(column, "series")):
-            alike.append(column)
+            same_outcome.append(column)
         else:
             series.append(column)
     if series and not pooled and (stated or not _are_series(evidence, series)):
@@ -195,29 +199,34 @@ def _name_labels(evidence: Evidence, labels: list[Column], pooled: bool) -> None
             "(pooled=True) for shared ones. A part of the date needs a name such as 'quarter'."
         )
     for column in series:
-        evidence.give(column, Kind.SERIES, "the dates repeat for each value, with other outcomes")
-    evidence.renew()
-    for column in sorted(alike, key=lambda column: not hinted(column, "model")):
+        evidence.assign(column, Kind.SERIES, "the dates repeat for each value, with other outcomes")
+    evidence.refresh()
+    for column in sorted(same_outcome, key=lambda column: not hinted(column, "model")):
         is_dated = evidence.having(Kind.ISSUED)
         if not is_dated and is_fold(evidence, column):
-            evidence.give(column, Kind.FOLD, "it numbers windows that start one after another")
+            evidence.assign(column, Kind.FOLD, "it numbers windows that start one after another")
         elif evidence.having(Kind.MODEL) or (not is_dated and may_be_horizon(evidence, column)):
-            doubt = "varies among rows that have the same date and outcome"
+            problem = "varies among rows that have the same date and outcome"
             remedy = "if not, with --delay if it is a horizon"
-            raise question(column, doubt, model="if it names the models", series=remedy)
+            raise role_error(column, problem, model="if it names the models", series=remedy)
         else:
-            evidence.give(column, Kind.MODEL, "it varies among rows with the same date and outcome")
+            evidence.assign(
+                column, Kind.MODEL, "it varies among rows with the same date and outcome"
+            )
 
 
 def _are_series(evidence: Evidence, columns: list[Column]) -> bool:
-    """Return whether labels surely name series, unlike a day's teams or a year's quarters."""
+    """Return whether labels surely name series, and not a day's teams or a year's quarters."""
     assert evidence.time is not None
     assert evidence.dates
-    codes, is_plain = evidence.joined(*columns), all(_is_no_forecast(evidence, c) for c in columns)
+    codes, is_plain = (
+        evidence.group_ids(*columns),
+        all(_is_no_forecast(evidence, c) for c in columns),
+    )
     if is_plain and any(hinted(column, "id", "series") for column in columns):
         return True
     is_yearly = evidence.dates.readings[0].isin(range(1700, 2200)).all()
-    if is_yearly and any(evidence.is_whole(c) and evidence.known(c).max() <= 12 for c in columns):
+    if is_yearly and any(evidence.is_whole(c) and evidence.finite(c).max() <= 12 for c in columns):
         return False
     if is_plain:
         return codes.max() < evidence.count / 2 and _density(codes, evidence.time) >= _LEAST_DENSITY

@@ -8,7 +8,7 @@ from regretlab._tables.columns import Column
 from regretlab._tables.layout.evidence import STATED, Evidence
 from regretlab._tables.layout.labels import levels_of
 from regretlab._tables.layout.quantiles import Quantile
-from regretlab._tables.table import Kind, flag, fold
+from regretlab._tables.table import Kind, flag, normalise
 from regretlab._util.errors import InputError
 from regretlab._util.text import listing, quote
 
@@ -19,32 +19,32 @@ def labels_of(evidence: Evidence, column: Column) -> pd.Index:
     if "" in texts:
         at = (codes == texts.get_loc("")).argmax()
         raise column.problem(at, f"so its {what} is not known. Fill it in, or delete the row.")
-    plain = texts.map(fold).str.rstrip(".")
-    if plain.has_duplicates:  # if they never share a date, they are likely to be one
+    plain = texts.map(normalise).str.rstrip(".")
+    if plain.has_duplicates:  # two spellings that never share a date are probably one label
         merged, twin = plain.factorize()[0], plain.duplicated().argmax()
-        if evidence.repeats(evidence.time, merged[codes]) == evidence.repeats(
-            evidence.time, column
-        ):
+        repeats = evidence.repeats(evidence.time, column)
+        if evidence.repeats(evidence.time, merged[codes]) == repeats:
             other = quote(texts[merged == merged[twin]][0])
             complaint = f"which may be the {what} {other}. Spell them alike, or further apart."
             raise column.problem((codes == twin).argmax(), complaint)
     return texts.astype(int) if texts.str.fullmatch(r"0|-?[1-9][0-9]{0,17}").all() else texts
 
 
-def widened(
-    evidence: Evidence, series: np.ndarray, named: dict[str, Quantile]
+def pivot_wide(
+    evidence: Evidence, series: np.ndarray, named_quantiles: dict[str, Quantile]
 ) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, Quantile]]:
-    """Return the new row of each old one, the new columns, and which of those are quantiles.
+    """Pivot to a row for each series and date, and a column for each model and level.
 
-    `named` are the old columns whose names give a level.
+    Return the new row of each old row, the new columns, and which of those are quantiles.
+    `named_quantiles` are the old columns whose names give a level.
     """
     groups = _groups(evidence, series)
     wide = {c.name: _shared_outcomes(evidence, c, groups) for c in evidence.having(Kind.OUTCOME)}
-    codes = evidence.joined(*evidence.having(Kind.MODEL, Kind.LEVEL))
+    codes = evidence.group_ids(*evidence.having(Kind.MODEL, Kind.LEVEL))
     first = np.unique(codes, return_index=True)[1]
     slots = pd.DataFrame({"model": "", "level": 0.0}, first)
     for column in evidence.having(Kind.LEVEL):
-        slots["level"], named = levels_of(evidence, column)[first], {}
+        slots["level"], named_quantiles = levels_of(evidence, column)[first], {}
     for column in evidence.having(Kind.MODEL):
         slots["model"] = labels_of(evidence, column).astype(str)[column.labels[0][first]]
     merged, distinct = pd.MultiIndex.from_frame(slots).factorize()  # 0.1 may also be written 0.10
@@ -54,7 +54,7 @@ def widened(
             f"Row {evidence.columns[0].rows[twice.argmax()]} is a second forecast by one model for "
             "one date. Delete it, or give --series, --level or --issued COLUMN."
         )
-    stems, quantiles = _stems(evidence, named), {}
+    stems, quantiles = _stems(evidence, named_quantiles), {}
     size = 16 * len(stems) * len(distinct) * int(groups.max() + 1)
     memory.require(size, "every model on every date", "use fewer of them")
     for column, stem in stems.items():
@@ -62,9 +62,11 @@ def widened(
         spread[codes, groups] = evidence.numbers[column]
         for (model, level), values in zip(distinct, spread, strict=True):
             name = expert = f"{model} {stem}".strip()
-            if level or column.name in named:
+            if level or column.name in named_quantiles:
                 name = f"{expert} {level:g}" if level else f"{model} {column.name}"
-                quantiles[name] = named.get(column.name, Quantile("", level))._replace(model=expert)
+                quantiles[name] = named_quantiles.get(column.name, Quantile("", level))._replace(
+                    model=expert
+                )
             if name in wide:
                 raise InputError(f"{quote(name)} names both a model and a column: rename one.")
             wide[name] = values
@@ -80,7 +82,7 @@ def _groups(evidence: Evidence, series: np.ndarray) -> np.ndarray:
     asked = evidence.options.row_order
     groups = pd.factorize(series * evidence.count + evidence.time, asked in (None, "date"))[0]
     if asked != "date" and (asked or evidence.dates.readings[0].dtype.kind != "M"):
-        owners = evidence.joined(series, *evidence.having(Kind.MODEL, Kind.LEVEL))
+        owners = evidence.group_ids(series, *evidence.having(Kind.MODEL, Kind.LEVEL))
         steps = pd.Series(groups).groupby(owners).diff()
         if (steps > 0).any() and (steps < 0).any():  # as with weeks that start again each year
             raise InputError(
@@ -91,6 +93,7 @@ def _groups(evidence: Evidence, series: np.ndarray) -> np.ndarray:
 
 
 def _shared_outcomes(evidence: Evidence, column: Column, groups: np.ndarray) -> np.ndarray:
+    """Return the outcome of each group of rows, and refuse a group whose rows disagree."""
     outcomes = evidence.numbers[column]
     firsts = pd.Series(outcomes).groupby(groups).first().to_numpy()
     if (differs := ~np.isclose(outcomes, firsts[groups], 1e-6, 0) & ~np.isnan(outcomes)).any():
@@ -102,11 +105,13 @@ def _shared_outcomes(evidence: Evidence, column: Column, groups: np.ndarray) -> 
     return firsts
 
 
-def _stems(evidence: Evidence, named: dict[str, Quantile]) -> dict[Column, str]:
+def _stems(evidence: Evidence, named_quantiles: dict[str, Quantile]) -> dict[Column, str]:
     """Return what each column of forecasts adds to a model's name, to make that of an expert."""
     columns, models = evidence.having(Kind.FORECAST), evidence.having(Kind.MODEL)
-    stems = {c: named[c.name].model if c.name in named else c.name for c in columns}
-    points = [column for column in columns if column.name not in named]
+    stems = {
+        c: named_quantiles[c.name].model if c.name in named_quantiles else c.name for c in columns
+    }
+    points = [column for column in columns if column.name not in named_quantiles]
     if models and len(points) > 1 and any(evidence.roles[c].evidence != STATED for c in points):
         raise InputError(
             f"Column {quote(models[0].name)} seems to name models, and any of "

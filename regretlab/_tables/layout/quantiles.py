@@ -1,13 +1,13 @@
-"""Which columns are quantiles or the ends of intervals, by their names and their order."""
+"""Finds the columns that are quantiles or ends of intervals, from their names and their order."""
 
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from regretlab._tables.table import flag, fold
+from regretlab._tables.table import flag, normalise
 from regretlab._util.errors import InputError
 from regretlab._util.text import listing, quote
 
@@ -38,21 +38,26 @@ class Quantile(NamedTuple):
 
 def quantiles_in(columns: Columns, outcomes: np.ndarray, expected: bool) -> dict[str, Quantile]:
     """Return the columns that are quantiles. If those are `expected`, 'ses_0.1' is one."""
-    found = _ends(columns)
+    quantiles = _interval_ends(columns)
     for pattern in _LEVEL, _BARE:
-        stems, is_spelled = defaultdict[str, list[re.Match[str]]](list), bool(found)
-        for match in filter(None, (pattern.search(n) for n in columns if n not in found)):
-            stems[_rest(match)].append(match)
+        stems, is_spelled = defaultdict[str, list[re.Match[str]]](list), bool(quantiles)
+        for match in filter(None, (pattern.search(n) for n in columns if n not in quantiles)):
+            stems[_model_name(match)].append(match)
         for stem, matches in stems.items():
-            found |= _levels(stem, matches, columns, outcomes, expected and not is_spelled)
-    models = {quantile.model for quantile in found.values()}
+            quantiles |= _levels(stem, matches, columns, outcomes, expected and not is_spelled)
+    models = {quantile.model for quantile in quantiles.values()}
     for name in columns:
-        if name not in found and (median := _MEDIAN.search(name)) and _rest(median) in models:
-            found[name] = Quantile(_rest(median), 0.5)
-    return {name: found[name] for name in columns if name in found}
+        if (
+            name not in quantiles
+            and (median := _MEDIAN.search(name))
+            and _model_name(median) in models
+        ):
+            quantiles[name] = Quantile(_model_name(median), 0.5)
+    return {name: quantiles[name] for name in columns if name in quantiles}
 
 
-def _rest(match: re.Match[str]) -> str:
+def _model_name(match: re.Match[str]) -> str:
+    """Return a column's name without the matched part, which leaves the model's name."""
     return (match.string[: match.start()] + match.string[match.end() :]).strip("-_ .:")
 
 
@@ -63,34 +68,36 @@ def _share_in_order(levels: Mapping[str, float], columns: Columns) -> float:
     return (rising & ~falling).sum() / max((rising | falling).sum(), 1)
 
 
-def _end(match: re.Match[str]) -> Quantile:
+def _interval_end(match: re.Match[str]) -> Quantile:
     side, size = -1 if match["side"].lower()[0] == "l" else 1, float(match["size"] or 0)
     level = round(0.5 + side * (size if size < 1 else size / 100) / 2, 9)
-    return Quantile(_rest(match), level if size else None, side)
+    return Quantile(_model_name(match), level if size else None, side)
 
 
-def _ends(columns: Columns) -> dict[str, Quantile]:
+def _interval_ends(columns: Columns) -> dict[str, Quantile]:
     """Find the ends of intervals. In 'ses_0.3_lower', the number may be part of a model's name."""
-    before = {name: _end(match) for name in columns if (match := _SIZE_BEFORE.search(name))}
-    found, doubted = {}, set()
+    before = {
+        name: _interval_end(match) for name in columns if (match := _SIZE_BEFORE.search(name))
+    }
+    ends, need_pair = {}, set()
     for name in columns:
         if not (match := _SIZE_AFTER.search(name) or _NO_SIZE.search(name)):
             continue
-        found[name], word = _end(match), match["side"].lower()
-        if name in before and not match["size"] and _rest(match) not in columns:
+        ends[name], word = _interval_end(match), match["side"].lower()
+        if name in before and not match["size"] and _model_name(match) not in columns:
             model, level, _ = before[name]
             levels = {n: end.level or 0 for n, end in before.items() if end.model == model}
             is_shared = sum(end.level == level for end in before.values()) > 1
             is_usual = round(abs(2 * levels[name] - 1), 9) in _USUAL_SIZES or is_shared
             if _share_in_order(levels, columns) > 0.9 if len(levels) > 2 else is_usual:
-                found[name] = before[name]
-        is_bare = found[name].level is None
-        if is_bare and (word in ("low", "high") or (len(word) == 2 and not _rest(match))):
-            del found[name]
+                ends[name] = before[name]
+        is_bare = ends[name].level is None
+        if is_bare and (word in ("low", "high") or (len(word) == 2 and not _model_name(match))):
+            del ends[name]
         elif word in ("low", "high") or (is_bare and (len(word) == 2 or match.end() < len(name))):
-            doubted.add(name)  # 'hi_res' or 'lower Rhine', unless the other end is there too
-    sides = {(end.model, end.side) for end in found.values()}
-    return {n: q for n, q in found.items() if n not in doubted or (q.model, -q.side) in sides}
+            need_pair.add(name)  # 'hi_res' or 'lower Rhine', unless the other end is there too
+    sides = {(end.model, end.side) for end in ends.values()}
+    return {n: q for n, q in ends.items() if n not in need_pair or (q.model, -q.side) in sides}
 
 
 def _levels(
@@ -117,7 +124,9 @@ def _levels(
             (straddles or is_round) and bool(stem or low != high)
         )
     else:  # AutoGluon's are 'mean', '0.1', '0.2' and so on
-        beside_point = "mean" in map(fold, columns) if not stem else "%" in text and stem in columns
+        beside_point = (
+            "mean" in map(normalise, columns) if not stem else "%" in text and stem in columns
+        )
         is_sure = is_marked and (expected or beside_point)
         inside = (columns[low] <= outcomes) & (outcomes <= columns[high])
         if not is_sure and straddles and share > 0.9 and len(outcomes) > 4:
@@ -125,24 +134,24 @@ def _levels(
     return {name: Quantile(stem, level) for name, level in levels.items()} if is_sure else {}
 
 
-def not_points(quantiles: Mapping[str, Quantile], names: list[str], tau: Any) -> list[str]:
-    """Return the columns that aim at something else than the loss. `tau` is of pinball loss."""
-    taus = [level for level in np.ravel(tau).tolist() if isinstance(level, int | float)]
+def unsuited_to_loss(quantiles: Mapping[str, Quantile], names: list[str], tau: object) -> list[str]:
+    """Return the quantile columns that do not suit the loss. `tau` is a pinball loss's level."""
+    taus = [level for level in np.ravel(np.asarray(tau)).tolist() if isinstance(level, int | float)]
 
-    def aims(quantile: Quantile) -> bool:
+    def suits_loss(quantile: Quantile) -> bool:
         if not taus:  # a median will do for a model that has no other point forecast
             return quantile.level == 0.5 and (quantile.model or "mean") not in names
         if quantile.level is None:
             return any(quantile.side * (level - 0.5) > 0 for level in taus)
         return any(abs(quantile.level - level) < 1e-9 for level in taus)
 
-    return [name for name, quantile in quantiles.items() if not aims(quantile)]
+    return [name for name, quantile in quantiles.items() if not suits_loss(quantile)]
 
 
 def by_model_and_level(
     quantiles: Mapping[str, Quantile], coverage: float | None
 ) -> dict[tuple[str, float], str]:
-    """Return each column's name. `coverage`, in per cent, is of intervals that state none."""
+    """Map (model, level) to a column's name. `coverage` (%) is for intervals that state none."""
     columns: dict[tuple[str, float], str] = {}
     for name, (model, level, side) in quantiles.items():
         if level is None:

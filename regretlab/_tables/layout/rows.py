@@ -1,4 +1,4 @@
-"""The order of the rows, and which outcomes each of them may know."""
+"""Puts the rows in order of time, and works out when each forecast was made."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ class Cutoff(NamedTuple):
 
     name: str  # of the column that says so
     kind: Kind
-    times: np.ndarray  # [rows], in the terms of the dates, or of places in a series without them
+    times: np.ndarray  # [rows]: dates, or positions within a series if the table has no dates
 
 
 def cutoff_of(evidence: Evidence) -> Cutoff | None:
@@ -29,9 +29,9 @@ def cutoff_of(evidence: Evidence) -> Cutoff | None:
         return None
     column, kind, series = columns[0], evidence.roles[columns[0]].kind, evidence.series
     places = pd.Series(series).groupby(series).cumcount(evidence.options.row_order != "reverse")
-    times = evidence.dates.settled("the cutoffs") if evidence.dates else places.to_numpy()
+    times = evidence.dates.unambiguous("the cutoffs") if evidence.dates else places.to_numpy()
     if evidence.issued:
-        require_dates(column, np.isnat(made := evidence.issued.settled("the cutoffs")))
+        require_dates(column, np.isnat(made := evidence.issued.unambiguous("the cutoffs")))
         return Cutoff(column.name, kind, made)
     values = evidence.numbers.get(column, np.zeros(1))
     if kind is not Kind.FOLD and (wrong := ~np.isfinite(values)).any() and not wrong.all():
@@ -53,7 +53,7 @@ def horizons_of(evidence: Evidence, made: np.ndarray) -> np.ndarray | None:
 
     That is the difference of the dates, or a date's place in its window where days are skipped.
     """
-    slots = evidence.joined(evidence.time, *evidence.having(Kind.SERIES, Kind.MODEL, Kind.LEVEL))
+    slots = evidence.group_ids(evidence.time, *evidence.having(Kind.SERIES, Kind.MODEL, Kind.LEVEL))
     stated = [evidence.numbers[column] for column in evidence.having(Kind.HORIZON)]
     if not evidence.dates or evidence.repeats(slots, made, *stated) == evidence.repeats(slots):
         return None
@@ -63,20 +63,19 @@ def horizons_of(evidence: Evidence, made: np.ndarray) -> np.ndarray | None:
         if len(steps):  # months differ in length, so the step is the mean of the shortest
             choices.append(np.ceil((times - made) / steps[steps <= 1.2 * steps.min()].mean() - 0.1))
     choices.append(pd.Series(times).groupby([evidence.series, made]).rank("dense").to_numpy())
-    return min(choices, key=lambda h: (evidence.repeats(slots, h), -evidence.repeats(h))).astype(
-        int
-    )
+    best = min(choices, key=lambda h: (evidence.repeats(slots, h), -evidence.repeats(h)))
+    return best.astype(int)
 
 
 def order_by_dates(
     dates: Dates, series: np.ndarray, asked: str | None, notes: list[str]
 ) -> tuple[np.ndarray, pd.Index]:
-    """Return the order within each of `series` [rows], in turn, and the dates in that order."""
+    """Return the order of the rows, by series and then by time, and their dates in that order."""
     column, times, other = dates.column, dates.readings[0], dates.readings[-1]
     by_date = np.lexsort((times, series))
     if asked in (None, "date") and (by_date != np.lexsort((other, series))).any():
         at = int((times != other).argmax())
-        raise column.problem(at, f"and the order of the rows is in doubt: {dates.doubt}.")
+        raise column.problem(at, f"and the order of the rows is in doubt: {dates.ambiguity}.")
     order = np.argsort(series, kind="stable")
     goes_on, steps = np.diff(series[order]) == 0, np.diff(times.to_numpy()[order]).astype(float)
     if (back := goes_on & (steps < 0)).any() and asked is None and (back != goes_on).any():
@@ -96,7 +95,9 @@ def order_by_dates(
         notes.append(f"The dates are in column {quote(column.name)}, from {span}.")
     else:
         times = pd.Index([*map(as_text, column.cells)])
-        notes.append(f"The dates in column {quote(column.name)} are kept as text: {dates.doubt}.")
+        notes.append(
+            f"The dates in column {quote(column.name)} are kept as text: {dates.ambiguity}."
+        )
     return order, times[order].rename(column.name)
 
 
@@ -112,19 +113,16 @@ def order_without_dates(evidence: Evidence, values: np.ndarray, notes: list[str]
         return np.arange(count)[::-1]
     for column, role in evidence.roles.items() if asked is None else ():
         if role.evidence in (COUNTER, OFF_SCALE) or role.kind in (Kind.DATE, Kind.FOLD):
-            _check_direction(column, evidence.known(column)[:count], role.evidence == OFF_SCALE)
+            _check_direction(column, evidence.finite(column)[:count], role.evidence == OFF_SCALE)
     notes.append("There is no column of dates, so the first row is taken as the oldest.")
     return np.arange(count)
 
 
 def _check_direction(column: Column, values: np.ndarray, may_wander: bool) -> None:
+    """Refuse a table if this column suggests that its rows are not oldest first."""
     falls, rises = (np.diff(values) < 0).sum(), (np.diff(values) > 0).sum()
-    are_years = np.isin(values, range(1700, 2200)).all()
-    if (
-        (are_years or hinted(column, "step"))
-        and min(falls, rises) > 1
-        and pd.Index(values).is_unique
-    ):
+    is_time = np.isin(values, range(1700, 2200)).all() or hinted(column, "step")
+    if is_time and min(falls, rises) > 1 and pd.Index(values).is_unique:
         raise InputError(
             f"Column {quote(column.name)} seems to date the rows, which are not in its order. Give "
             f"--date-column {column.name!r} with {flag('row_order', 'date', 'file')}."
@@ -137,6 +135,7 @@ def _check_direction(column: Column, values: np.ndarray, may_wander: bool) -> No
 
 
 def _ends_in_sums(values: np.ndarray) -> bool:
+    """Return whether the last row holds the sum of every column."""
     above = np.nan_to_num(values[:-1], posinf=0, neginf=0)
     is_sum = np.isclose(above.sum(axis=0), values[-1], 1e-4, 0) & ((above != 0).sum(axis=0) > 2)
     return len(values) > 4 and len(is_sum) > 1 and bool(is_sum.all())

@@ -1,4 +1,4 @@
-"""Which column dates the rows, and which says when their forecasts were made."""
+"""Finds the column that dates the rows, and the one that says when forecasts were made."""
 
 import calendar
 import re
@@ -19,8 +19,8 @@ from regretlab._tables.dates import (
     require_dates,
     split_date,
 )
-from regretlab._tables.layout.evidence import STATED, Evidence, hinted, question
-from regretlab._tables.table import Kind, flag, fold
+from regretlab._tables.layout.evidence import STATED, Evidence, hinted, role_error
+from regretlab._tables.table import Kind, flag, normalise
 from regretlab._util.errors import InputError
 from regretlab._util.text import quote
 
@@ -34,47 +34,51 @@ _ORDINALS = {
 
 
 def find_dates(evidence: Evidence) -> None:
-    """Find the rows' own dates among the columns of dates, and those of their forecasts."""
+    """Choose the column that dates the outcomes, and any that dates the forecasts."""
     stated, made = evidence.having(Kind.DATE)[:1], evidence.having(Kind.ISSUED)[:1]
-    dated = {c: dates for c in stated + made + evidence.undecided if (dates := _read(evidence, c))}
-    if not dated and not stated:  # serial numbers show less than any other spelling
-        dated = {c: dates for c in evidence.undecided if (dates := _numbered(evidence, c))}
+    dated = {
+        c: dates
+        for c in stated + made + evidence.undecided
+        if (dates := _column_dates(evidence, c))
+    }
+    if not dated and not stated:  # serial numbers are the weakest evidence, so they come last
+        dated = {c: dates for c in evidence.undecided if (dates := _numeric_dates(evidence, c))}
     free = {column: dates for column, dates in dated.items() if column not in evidence.roles}
     for column in free:
-        evidence.give(column, Kind.LEFT_OUT, _OTHER_DATES)
-    own = stated[0] if stated else _own_dates(evidence, free) if free else None
-    if own is None or own not in dated:
+        evidence.assign(column, Kind.LEFT_OUT, _OTHER_DATES)
+    chosen = stated[0] if stated else _outcome_dates(evidence, free) if free else None
+    if chosen is None or chosen not in dated:
         return
-    evidence.dates = dates = dated[own]
+    evidence.dates = dates = dated[chosen]
     require_dates(dates.column, dates.readings[0].isna())
-    evidence.give(own, Kind.DATE, STATED if stated else "it holds dates")
-    earlier = [c for c in free if c is not own and not made and _is_earlier(free[c], dates)]
+    evidence.assign(chosen, Kind.DATE, STATED if stated else "it holds dates")
+    earlier = [c for c in free if c is not chosen and not made and _is_earlier(free[c], dates)]
     earlier = [column for column in earlier if hinted(column, "issued")] or earlier
     for column in earlier:
         if len(earlier) > 1 or not (hinted(column, "issued") or _moves_with(free[column], dates)):
-            doubt = f"holds dates before those of {quote(own.name)}"
-            raise question(column, doubt, issued="if forecasts were made then", ignore="if not")
-        evidence.give(column, Kind.ISSUED, f"its dates come before those of {quote(own.name)}")
+            problem = f"holds dates before those of {quote(chosen.name)}"
+            raise role_error(column, problem, issued="if forecasts were made then", ignore="if not")
+        evidence.assign(column, Kind.ISSUED, f"its dates come before those of {quote(chosen.name)}")
     evidence.issued = next((dated.get(column) for column in made + earlier), None)
 
 
-def _read(evidence: Evidence, column: Column) -> Dates | None:
+def _column_dates(evidence: Evidence, column: Column) -> Dates | None:
     """Return a column's dates, with any other columns that complete them."""
     form, parts = "{}", []
     if column.mostly(is_date):
         if not any(split_date(cell)[1] for cell in column.sample):
             form, parts = "{} {}", [c for c in evidence.undecided if _is_clock(c)][:1]
-    elif "year" in fold(column.header) and _lies_within(evidence, column, 1700, 2200):
+    elif "year" in normalise(column.header) and _lies_within(evidence, column, 1700, 2200):
         form, parts = _parts_of_year(evidence, column)
         if not parts:
             return None
     elif not (column in evidence.roles or hinted(column, "plain date")):
         is_likely = hinted(column, "date", "time", "issued") or column.mostly(is_period)
-        return _numbered(evidence, column) if is_likely else None
+        return _numeric_dates(evidence, column) if is_likely else None
     elif not numbered_dates(column):
         return None
     for part in parts:
-        evidence.give(part, Kind.CLOCK, f"it completes {quote(column.name)}")
+        evidence.assign(part, Kind.CLOCK, f"it completes {quote(column.name)}")
     if parts:
         texts = [
             c.labels[1].str.replace(r"\.0+$", "", regex=True)[c.labels[0]] for c in [column, *parts]
@@ -95,31 +99,29 @@ def _parts_of_year(evidence: Evidence, years: Column) -> tuple[str, list[Column]
     """Return how to join a year to its month and day, or to its quarter, and those columns."""
 
     def named(unit: str, most: int) -> list[Column]:
-        alike = [
-            c
-            for c in evidence.undecided
-            if fold(c.header) == fold(years.header).replace("year", unit)
-        ]
+        name = normalise(years.header).replace("year", unit)
+        alike = [column for column in evidence.undecided if normalise(column.header) == name]
         return [column for column in alike if _lies_within(evidence, column, 1, most)][:1]
 
     if month := named("month", 12):
-        return "{}-{}" + "-{}" * len(day := named("day", 31)), month + day
+        day = named("day", 31)
+        return "{}-{}-{}" if day else "{}-{}", month + day
     return "{}Q{}", named("quarter", 4)
 
 
-def _numbered(evidence: Evidence, column: Column) -> Dates | None:
+def _numeric_dates(evidence: Evidence, column: Column) -> Dates | None:
     """Return the dates that a column of numbers stands for, if it behaves as dates do."""
     fit, is_named = evidence.fit(column), hinted(column, "date", "time", "issued")
     is_likely = is_named or fit.off_scale
-    if not (is_likely or column.mostly(is_period)) or not (found := numbered_dates(column)):
+    if not (is_likely or column.mostly(is_period)) or not (numbered := numbered_dates(column)):
         return None
-    dates = found.readings[0].dropna()
+    dates = numbered.readings[0].dropna()
     steps = np.diff(np.unique(dates))
     is_steady = len(steps) > 1 and np.median(steps) < 1.15 * steps.min() and not fit.skilled
     in_order = dates.is_monotonic_increasing or dates.is_monotonic_decreasing
     if column not in evidence.numbers:  # text such as 1987:01 can be nothing else
         is_dates = True
-    elif is_named or len(dates) < len(evidence.known(column)):
+    elif is_named or len(dates) < len(evidence.finite(column)):
         is_dates = is_named and (is_steady or in_order)
     elif fit.off_scale:
         is_dates = is_steady or (in_order and len(steps) > 3)
@@ -128,55 +130,57 @@ def _numbered(evidence: Evidence, column: Column) -> Dates | None:
     return read_dates(column, None) if is_dates else None
 
 
-def _own_dates(evidence: Evidence, dated: dict[Column, Dates]) -> Column:
+def _outcome_dates(evidence: Evidence, dated: dict[Column, Dates]) -> Column:
     """Return the column whose dates the outcomes belong to: as a rule, the latest."""
-    own, *others = sorted(dated, key=lambda c: (hinted(c, "issued"), not hinted(c, "plain date")))
+    best, *others = sorted(dated, key=lambda c: (hinted(c, "issued"), not hinted(c, "plain date")))
     for other in others:
-        first, second = _both(dated[own], dated[other])
+        first, second = _date_pair(dated[best], dated[other])
         if np.isnat(second).any() or (second > first).sum() <= (second < first).sum():
             continue
         variety = len(np.unique(second)) / len(np.unique(first))
         shared = [evidence.repeats(dates, evidence.outcome) for dates in (first, second)]
-        fixes_outcome = shared[1] > shared[0] + evidence.count / 4 and second.min() < second.max()
-        fixes_outcome &= len(np.unique(evidence.outcome)) > max(2, len(np.unique(second)) / 2)
-        is_plain, is_target = hinted(own, "plain date"), hinted(other, "target")
-        if hinted(own, "issued") or is_target or (fixes_outcome and not hinted(other, "time")):
-            own = other
+        sets_outcome = shared[1] > shared[0] + evidence.count / 4 and second.min() < second.max()
+        sets_outcome &= len(np.unique(evidence.outcome)) > max(2, len(np.unique(second)) / 2)
+        is_plain, is_target = hinted(best, "plain date"), hinted(other, "target")
+        if hinted(best, "issued") or is_target or (sets_outcome and not hinted(other, "time")):
+            best = other
         elif variety > 0.75 and not (
-            (is_plain or variety <= 1) and _restates(dated[own], dated[other])
+            (is_plain or variety <= 1) and _is_same_period(dated[best], dated[other])
         ):
             if is_plain:
-                doubt = f"holds dates after those of {quote(own.name)}"
-                raise question(other, doubt, date_column="if outcomes are of then", ignore="if not")
-            own = other
-    return own
+                problem = f"holds dates after those of {quote(best.name)}"
+                raise role_error(
+                    other, problem, date_column="if outcomes are of then", ignore="if not"
+                )
+            best = other
+    return best
 
 
-def _both(first: Dates, second: Dates) -> tuple[np.ndarray, np.ndarray]:
+def _date_pair(first: Dates, second: Dates) -> tuple[np.ndarray, np.ndarray]:
     purpose = "telling when the forecasts were made"
-    return first.settled(purpose), second.settled(purpose)
+    return first.unambiguous(purpose), second.unambiguous(purpose)
 
 
-def _restates(early: Dates, late: Dates) -> bool:
+def _is_same_period(early: Dates, late: Dates) -> bool:
     """Return whether the early dates start the periods of the late, or differ only in zone."""
-    starts, times = _both(early, late)
+    starts, times = _date_pair(early, late)
     if hinted(early.column, "zone") or hinted(late.column, "zone"):
         return not (times - starts > np.timedelta64(14, "h")).any()
     distinct = np.unique(starts)
     return bool((distinct.searchsorted(times, "right") == distinct.searchsorted(starts) + 1).all())
 
 
-def _is_earlier(dates: Dates, own: Dates) -> bool:
-    made, times = _both(dates, own)
-    if hinted(dates.column, "issued"):
+def _is_earlier(other: Dates, dates: Dates) -> bool:
+    made, times = _date_pair(other, dates)
+    if hinted(other.column, "issued"):
         return True
-    is_same_period = hinted(dates.column, "time", "zone") and _restates(dates, own)
+    is_same_period = hinted(other.column, "time", "zone") and _is_same_period(other, dates)
     return (made < times).sum() > (made > times).sum() and not is_same_period
 
 
-def _moves_with(dates: Dates, own: Dates) -> bool:
-    """A date of issue moves on with the rows. A nowcast may be made a little after its date."""
-    made, times = _both(dates, own)
+def _moves_with(other: Dates, dates: Dates) -> bool:
+    """Return whether dates advance with the rows, as dates of issue do. Nowcasts may be late."""
+    made, times = _date_pair(other, dates)
     leads = pd.Series(times - made).dropna()
     is_regular = leads.min() >= pd.Timedelta(0) or leads.nunique() < len(leads) / 4
     return is_regular and pd.Series(times).groupby(made).nunique().max() < 0.9 * len(set(times))
@@ -185,25 +189,27 @@ def _moves_with(dates: Dates, own: Dates) -> bool:
 def find_time(evidence: Evidence, counts: Sequence[Column] = ()) -> None:
     """Rank the rows in time. Without dates, `counts` or else the calendar's columns do that."""
     dates, hint = evidence.dates, "clock" if evidence.dates else "time"
-    clocks = [*counts] or [c for c in evidence.undecided if hinted(c, hint) and _ticks(evidence, c)]
+    clocks = [*counts] or [
+        c for c in evidence.undecided if hinted(c, hint) and _may_count_time(evidence, c)
+    ]
     if not dates:
         unread = (c for c in evidence.undecided if c not in evidence.numbers and _orders_rows(c))
         steps = [column for column in clocks if hinted(column, "step")]
         clocks = evidence.having(Kind.DATE)[:1] or steps[:1] or clocks or [*islice(unread, 1)]
-    is_ordered = bool(dates) or any(len(set(evidence.known(column))) > 1 for column in clocks)
+    is_ordered = bool(dates) or any(len(set(evidence.finite(column))) > 1 for column in clocks)
     ranks = {column: _ranks(evidence, column, is_ordered) for column in clocks}
     time = pd.factorize(dates.readings[0], sort=True)[0] if dates else np.zeros(evidence.count, int)
     clocks.sort(key=lambda column: np.count_nonzero(np.diff(ranks[column])))  # the slowest first
     for column in clocks:
-        time = pd.factorize(time, sort=True)[0] if np.abs(time).max() > 1e6 else time  # or overflow
+        time = pd.factorize(time, sort=True)[0] if np.abs(time).max() > 1e6 else time  # no overflow
         time = time * 10 ** len(str(ranks[column].max())) + ranks[column]  # as in 202453
-        evidence.give(column, Kind.CLOCK if dates else Kind.DATE, _COUNTS_TIME)
+        evidence.assign(column, Kind.CLOCK if dates else Kind.DATE, _COUNTS_TIME)
     if clocks and not dates:
         evidence.dates = Dates(clocks[0], [pd.Index(time)])
     evidence.time = pd.factorize(time, sort=True)[0] if evidence.dates else None
 
 
-def _ticks(evidence: Evidence, column: Column) -> bool:
+def _may_count_time(evidence: Evidence, column: Column) -> bool:
     """Return whether a column that is named after time could be a count of it."""
     if column not in evidence.numbers:
         return True
@@ -232,9 +238,10 @@ def _sort_key(text: str) -> tuple[int, ...]:
 def _ranks(evidence: Evidence, column: Column, is_ordered: bool) -> np.ndarray:
     """Return a column's whole numbers, or else the ranks of its values.
 
-    Unless another column `is_ordered` in time, text must rise or the order be stated.
+    Text must rise from row to row, unless another column gives the order (`is_ordered`) or the user
+    stated it.
     """
-    if len(values := evidence.known(column)) == evidence.count:
+    if len(values := evidence.finite(column)) == evidence.count:
         is_count = evidence.is_whole(column) and np.abs(values).max() < 1e12
         return values.astype(int) if is_count else pd.factorize(values, sort=True)[0]
     codes, keys = column.labels[0], [*map(_sort_key, column.labels[1])]

@@ -1,4 +1,4 @@
-"""Which columns place a forecast in its window: a horizon, a fold, or a cutoff in steps."""
+"""Finds the columns that place a forecast in a backtest: a horizon, a fold or a cutoff in steps."""
 
 import re
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from regretlab._tables.columns import Column
-from regretlab._tables.layout.evidence import LABELS, Evidence, hinted, question
+from regretlab._tables.layout.evidence import LABELS, Evidence, hinted, role_error
 from regretlab._tables.table import Kind
 
 
@@ -14,12 +14,12 @@ def find_windows(evidence: Evidence) -> None:
     """Find any horizon or fold among the columns that were not needed to tell rows apart."""
     for column in evidence.undecided:
         if _goes_with_lead(evidence, column):
-            evidence.give(column, Kind.HORIZON, "it goes with the difference of the dates")
+            evidence.assign(column, Kind.HORIZON, "it goes with the difference of the dates")
         elif is_fold(evidence, column) and not _varies_within_dates(evidence, column):
             if hinted(column, "id") and not hinted(column, "fold"):
-                doubt = "numbers blocks of rows"
-                raise question(column, doubt, issued="if they are folds", ignore="if not")
-            evidence.give(column, Kind.FOLD, "it numbers blocks of rows")
+                problem = "numbers blocks of rows"
+                raise role_error(column, problem, issued="if they are folds", ignore="if not")
+            evidence.assign(column, Kind.FOLD, "it numbers blocks of rows")
     if not evidence.having(Kind.ISSUED):
         _check_horizon(evidence)
     if not evidence.having(Kind.ISSUED, Kind.HORIZON, Kind.FOLD):
@@ -27,25 +27,26 @@ def find_windows(evidence: Evidence) -> None:
 
 
 def _check_unconfirmed_names(evidence: Evidence) -> None:
+    """Refuse a column that is named like a cutoff, fold or horizon, but got no such role."""
     for column in evidence.undecided:
         if not hinted(column, "issued", "fold", "horizon") or hinted(column, "time"):
             continue
         is_label = evidence.is_whole(column) if column in evidence.numbers else _is_numbered(column)
         if is_label and evidence.recurs(column) and len(column.labels[1]) > 1:
-            doubt = "is named as if it told when forecasts were made"
-            raise question(column, doubt, issued="if so", keep="if a forecast", ignore="if not")
+            problem = "is named as if it told when forecasts were made"
+            raise role_error(column, problem, issued="if so", keep="if a forecast", ignore="if not")
 
 
 def _is_numbered(column: Column) -> bool:
-    """Tell 'Fold1' from 'train'."""
+    """Return whether a column's labels hold digits, as 'Fold1' does and 'train' does not."""
     return bool(re.search(r"\d", str(column.sample[0])))
 
 
 def shifts_outcomes(evidence: Evidence, column: Column, others: list[Column]) -> bool:
-    """Return whether a label is the horizon, in a table that is dated by when forecasts came."""
+    """Return whether a label is the horizon, in a table dated by when forecasts were made."""
     if not evidence.is_whole(column) or evidence.having(Kind.ISSUED, Kind.HORIZON):
         return False
-    targets = evidence.joined(evidence.time + evidence.numbers[column], *others)
+    targets = evidence.group_ids(evidence.time + evidence.numbers[column], *others)
     return evidence.agreement(targets) == 1 and evidence.repeats(targets) > evidence.count / 4
 
 
@@ -54,12 +55,12 @@ def find_named_steps(evidence: Evidence, time: np.ndarray) -> None:
     for column in evidence.undecided:
         if not hinted(column, "issued", "horizon") or not evidence.is_whole(column):
             continue
-        is_running = hinted(column, "time") and np.ptp(evidence.known(column)) > time.max() / 2
+        is_running = hinted(column, "time") and np.ptp(evidence.finite(column)) > time.max() / 2
         keeps_pace = evidence.repeats(evidence.numbers[column] - time) >= evidence.count / 2
         if hinted(column, "issued") and (keeps_pace or evidence.recurs(column)):
-            evidence.give(column, Kind.ISSUED, "it holds whole numbers, and is named so")
+            evidence.assign(column, Kind.ISSUED, "it holds whole numbers, and is named so")
         elif evidence.recurs(column) and not is_running:
-            evidence.give(column, Kind.HORIZON, "it holds a few whole numbers, and is named so")
+            evidence.assign(column, Kind.HORIZON, "it holds a few whole numbers, and is named so")
 
 
 def may_be_horizon(evidence: Evidence, column: Column) -> bool:
@@ -103,7 +104,9 @@ def is_calendar(evidence: Evidence, column: Column) -> bool:
 def _varies_within_dates(evidence: Evidence, column: Column) -> bool:
     """Return whether a column differs between the models of one forecast, as no fold does."""
     models = evidence.having(Kind.MODEL)
-    rows = evidence.joined(evidence.time, *set(evidence.having(*LABELS, Kind.FOLD)) - set(models))
+    rows = evidence.group_ids(
+        evidence.time, *set(evidence.having(*LABELS, Kind.FOLD)) - set(models)
+    )
     return bool(models) and evidence.repeats(rows, column) < evidence.repeats(rows)
 
 
@@ -112,28 +115,30 @@ def _goes_with_lead(evidence: Evidence, column: Column) -> bool:
     if not (evidence.dates and evidence.issued and evidence.is_whole(column)):
         return False
     times = evidence.dates.readings[0].to_numpy()
-    leads, values = times - evidence.issued.readings[0].to_numpy(), evidence.known(column)
+    leads, values = times - evidence.issued.readings[0].to_numpy(), evidence.finite(column)
     if np.ptp(values):
-        return evidence.fixes(leads, column) and evidence.recurs(column)
+        return evidence.determines(leads, column) and evidence.recurs(column)
     units = [np.timedelta64(1, "D"), *np.diff(np.unique(times))[:1]]
     is_lead = any(np.isclose(np.nanmedian(leads / unit), values[0], 0.11) for unit in units)
     is_lead &= not hinted(column, "id")
     if is_lead and (evidence.outcome <= values[0]).any() and (evidence.outcome >= values[0]).any():
-        doubt = "is constant, and equals the difference of the dates"
-        raise question(column, doubt, keep="if it is a forecast", ignore="if it is the horizon")
+        problem = "is constant, and equals the difference of the dates"
+        raise role_error(column, problem, keep="if it is a forecast", ignore="if it is the horizon")
     return is_lead
 
 
 def _check_horizon(evidence: Evidence) -> None:
-    """Without a date of issue, a horizon must be seen to count the steps between the dates."""
+    """Refuse a horizon that has no date of issue, unless it clearly counts steps between dates."""
     for column in (columns := evidence.having(Kind.HORIZON)):
         assert evidence.dates
         ahead = evidence.numbers[column]  # the dates may be those of outcomes or of forecasts
-        targets = [evidence.joined(evidence.series, evidence.time + n) for n in (0 * ahead, ahead)]
+        targets = [
+            evidence.group_ids(evidence.series, evidence.time + n) for n in (0 * ahead, ahead)
+        ]
         is_wrong = all(evidence.agreement(groups) < 1 for groups in targets)
         is_wrong |= evidence.repeats(evidence.time) != evidence.repeats(evidence.dates.readings[0])
         if np.nanmin(ahead) > 1 or is_wrong or len(columns) > 1:
-            raise question(
+            raise role_error(
                 column,
                 "seems to be a horizon, but no column says when each forecast was made",
                 series="and --delay for the longest horizon, or add such a column",
