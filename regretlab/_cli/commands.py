@@ -213,10 +213,10 @@ def replay_command(
         raise InputError("--loss pinball and --tau go together, as in --loss pinball --tau 0.9")
 
     from regretlab._protocol.losses import Pinball
-    from regretlab._replay.replay import replay_aloud
+    from regretlab._replay.replay import replay_and_print
     from regretlab._tables.table import READ_OPTIONS
 
-    replay_aloud(
+    replay_and_print(
         file,
         (out or Path("results", f"{file.stem}-replay")).expanduser(),
         overrides or (),

@@ -1,1 +1,1 @@
-"""Weighing the forecasts in a user's own table."""
+"""Combines the forecasts in a user's table row by row, and scores the result."""

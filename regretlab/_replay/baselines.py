@@ -1,4 +1,4 @@
-"""What the forecasters are compared with: the plain average, and each run's best in hindsight."""
+"""Computes the baselines of a replay: the plain average, and the best choices in hindsight."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,21 +23,22 @@ _MOST_LISTED = 4
 
 
 class Entry(NamedTuple):
-    """One method, over the scored rows."""
+    """One method's losses and predictions over the scored rows."""
 
     losses: np.ndarray
     predictions: np.ndarray  # or the losses again, in a table of losses
-    chosen: str = HINDSIGHT
+    chosen: str = HINDSIGHT  # or ONLINE
     detail: str = ""
-    by_run: Sequence[str] | None = None  # the detail of each, if they are worth listing
+    by_run: Sequence[str] | None = None  # a detail for each run, for the table of series
 
 
 def entry_of(history: History, predictions: np.ndarray, chosen: str, detail: str = "") -> Entry:
+    """Return the entry of a method that made these predictions on the scored rows."""
     return Entry(_losses(history, predictions[:, None])[:, 0], predictions, chosen, detail)
 
 
 def baselines(history: History, switches: int, notes: list[str]) -> dict[str, Entry]:
-    """An oracle that cannot be found costs only a note."""
+    """Return each baseline by name. One that cannot be computed adds to `notes` instead."""
     filled, run = with_sleepers_filled(history.values[history.scored]), history.run[history.scored]
     losses, starts = _losses(history, filled), np.flatnonzero(np.diff(run, prepend=-1))
     if not history.present.all():
@@ -45,7 +46,7 @@ def baselines(history: History, switches: int, notes: list[str]) -> dict[str, En
     best = np.zeros(len(history.runs), int)
     best[run[starts]] = np.add.reduceat(losses, starts).argmin(axis=1)
     names = np.where(history.rounds > 0, np.array(history.names, object)[best], "")
-    usual = history.names[np.bincount(best[run[starts]]).argmax()]
+    commonest = history.names[np.bincount(best[run[starts]]).argmax()]
 
     def following(path: np.ndarray, detail: str) -> Entry:
         cells = np.arange(len(path)), path
@@ -55,10 +56,12 @@ def baselines(history: History, switches: int, notes: list[str]) -> dict[str, En
         most = f"at most {counted(switches, 'switch', 'es')}"
         if len(starts) > 1:
             return following(best_paths(losses, starts, switches), f"{most} in each")
-        found = best_path(losses, switches)
-        return following(found.path, f"{len(found.switch_times):,} of {most}")
+        best_sequence = best_path(losses, switches)
+        return following(best_sequence.path, f"{len(best_sequence.switch_times):,} of {most}")
 
-    expert = following(best[run], f"each its own; most often {usual}" if len(starts) > 1 else usual)
+    expert = following(
+        best[run], f"each its own; most often {commonest}" if len(starts) > 1 else commonest
+    )
     entries = {
         AVERAGE: entry_of(history, history.average[history.scored], ONLINE),
         BEST_EXPERT: expert._replace(by_run=names.tolist()),
@@ -75,7 +78,7 @@ def baselines(history: History, switches: int, notes: list[str]) -> dict[str, En
 
 
 def _losses(history: History, values: np.ndarray) -> np.ndarray:
-    """Of advice [scored rows, columns]; or the values themselves, in a table of losses."""
+    """Return the losses of forecasts [scored rows, columns]. A table of losses is unchanged."""
     loss = history.loss
     if loss is None or history.outcomes is None:
         return values
@@ -86,14 +89,18 @@ def _losses(history: History, values: np.ndarray) -> np.ndarray:
 
 
 def _mixture(history: History, advice: np.ndarray, starts: np.ndarray) -> Entry:
-    """An absent expert is the mean of the others here, and so adds no mixture."""
+    """Return the best fixed mixture of each run.
+
+    In `advice`, an absent expert is the mean of the others, so it adds no new mixture.
+    """
     outcomes, runs = np.asarray(history.outcomes)[history.scored], np.flatnonzero(history.rounds)
-    found = best_mixtures(advice, outcomes, starts, [*map(history.loss_of, runs.tolist())])
-    weights = np.repeat([each.weights for each in found], history.rounds[runs], axis=0)
-    terms, first = ["each its own"], found[0].weights
-    if len(found) == 1:
+    mixtures = best_mixtures(advice, outcomes, starts, [*map(history.loss_of, runs.tolist())])
+    weights = np.repeat([each.weights for each in mixtures], history.rounds[runs], axis=0)
+    terms, first = ["each its own"], mixtures[0].weights
+    if len(mixtures) == 1:
         order = np.argsort(-first, kind="stable")[: np.count_nonzero(first > 5e-4)]
         terms = [f"{first[at]:.3f} {history.names[at]}" for at in order[:_MOST_LISTED]]
-        terms += [f"{len(order) - _MOST_LISTED:,} more"] * (len(order) > _MOST_LISTED)
-    detail = f"{' + '.join(terms)}; gap {number(sum(each.gap for each in found), 1)}"
+        if len(order) > _MOST_LISTED:
+            terms.append(f"{len(order) - _MOST_LISTED:,} more")
+    detail = f"{' + '.join(terms)}; gap {number(sum(each.gap for each in mixtures), 1)}"
     return entry_of(history, np.einsum("ij,ij->i", advice, weights), HINDSIGHT, detail)

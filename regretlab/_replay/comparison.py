@@ -1,4 +1,4 @@
-"""What a replay gives, and the short tables that the terminal and the report both show."""
+"""Defines a replay's result, and the short tables that the terminal and the report show."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,10 +19,11 @@ _LEAST_P = 1e-16
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Replay:
-    """Rows are indexed by the table's dates, or else by their numbers in it.
+    """The result of `replay`: scores, predictions and weights as pandas DataFrames.
 
-    With many series, the tables start with the columns that name them. With quantiles, they have
-    a row for each level, and the column `quantile`.
+    Print it for a summary, or pass it to `explore` for an interactive page. Rows are indexed by the
+    table's dates, or else by their row numbers. With many series, the tables start with the columns
+    that name them. With quantiles, they have a row for each level, and the column `quantile`.
 
     Attributes:
         scores: a row for each forecaster, for the plain average and for each oracle, with the
@@ -35,7 +36,7 @@ class Replay:
             in the table, if every expert is awake.
         results: what `simulate` gives on the scored rows, at up to 1,000 evenly spaced rounds.
             Many series or levels lie along the dimension `series`. It also holds the `outcome`, the
-            plain average's total `average_loss`, and `gain`, which is that less the forecaster's.
+            plain average's total `average_loss`, and `gain`, the forecaster's saving on that.
         notes: what was detected and assumed, in plain sentences.
         roles: a row for each of the table's columns, with its `role` and the `evidence` for it.
         series_scores: the scores in each series, or None if no column names any.
@@ -49,13 +50,13 @@ class Replay:
     results: xr.DataTree
     notes: tuple[str, ...]
     roles: pd.DataFrame
-    _page: Callable[["Replay"], Replayed]  # worked out only if a page is wanted
+    _page: Callable[["Replay"], Replayed]  # builds the page's data, only if a page is wanted
     series_scores: pd.DataFrame | None = None
     quantile_scores: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         notes = [note for note in self.notes if not note.startswith("Left out ")]
-        tables = _by_role(self.roles), _as_shown(self.scores)
+        tables = _by_role(self.roles), _format_scores(self.scores)
         return "\n\n".join(["\n".join(notes), *map(_as_text, tables)])
 
 
@@ -71,6 +72,7 @@ def _as_text(table: pd.DataFrame) -> str:
 
 
 def roles_of(history: History) -> pd.DataFrame:
+    """Return a row for each column of the table, with its role and the evidence for it."""
     rows = [
         (name, str(kind), evidence)
         for (kind, evidence), names in history.table.roles.items()
@@ -86,9 +88,11 @@ def _by_role(roles: pd.DataFrame) -> pd.DataFrame:
 
 
 class Shown(NamedTuple):
+    """A table for display, with its title and the caption that the report adds."""
+
     title: str
     table: pd.DataFrame
-    text: str  # for the report
+    text: str
 
 
 def shown_roles(history: History) -> Shown:
@@ -106,18 +110,20 @@ def shown_scores(history: History, result: Replay) -> Shown:
     )
     if SCALE_FREE in result.scores:
         text += f" “{SCALE_FREE}” is the mean of the series' own ratios to the plain average."
-    table = _as_shown(result.scores).drop(columns=[*_intervals(result.scores), "chosen", "detail"])
+    table = _format_scores(result.scores).drop(
+        columns=[*_intervals(result.scores), "chosen", "detail"]
+    )
     return Shown(f"Scores over {counted(rows, 'row')}", table, text)
 
 
 def shown_parts(
     history: History, result: Replay, most: int, with_roles: bool = True
 ) -> Iterator[Shown]:
-    """The tables that follow the scores."""
+    """Yield the tables that follow the scores, each cut to `most` rows where it may be long."""
     methods = list(result.scores.index)
     if shares := _intervals(result.scores):
         text = "The share of outcomes within each central interval. See scores.csv."
-        yield Shown("Coverage", result.scores[shares].map(_fixed), text)
+        yield Shown("Coverage", result.scores[shares].map(_three_decimals), text)
     yield Shown("Methods", result.scores[["chosen", "detail"]], "What each method is.")
     levels = pd.DataFrame({QUANTILE: [] if history.taus is None else history.layout.levels})
     for scores, column, keys, name in (
@@ -126,11 +132,11 @@ def shown_parts(
     ):
         if scores is not None:
             values = scores.iloc[:, len(keys.columns) :][column].to_numpy().reshape(len(keys), -1)
-            table = pd.DataFrame(values[:most], columns=methods).map(_fixed)
+            table = pd.DataFrame(values[:most], columns=methods).map(_three_decimals)
             table = pd.concat([keys.head(most).astype(str), table], axis=1)
             title = "Each series' score ÷ its plain average's"
             title = title if column == RELATIVE else "Share of outcomes at or below each quantile"
-            yield Shown(title + _first(most, len(keys)), table, f"See {name}_scores.csv.")
+            yield Shown(title + _cut_note(most, len(keys)), table, f"See {name}_scores.csv.")
     yield _shown_weights(history, result, most)
     if (to_come := history.status == TO_COME).any():
         first = np.flatnonzero(to_come)[np.argsort(history.at[to_come], kind="stable")[:most]]
@@ -138,7 +144,7 @@ def shown_parts(
         numbers = table.drop(columns=[*keys, "status", "outcome"])
         table = pd.concat([table[keys].astype(str), numbers.map(number, digits=5)], axis=1)
         yield Shown(
-            "Predictions for the rows with no outcome yet" + _first(most, int(to_come.sum())),
+            "Predictions for the rows with no outcome yet" + _cut_note(most, int(to_come.sum())),
             table.set_axis(table.index.astype(str)),
             "Every row is in predictions.csv.",
         )
@@ -147,10 +153,8 @@ def shown_parts(
 
 
 def _shown_weights(history: History, result: Replay, most: int) -> Shown:
-    weights, title = (
-        result.next_weights.iloc[:, len(history.runs.columns) :],
-        "Next round's weights",
-    )
+    weights = result.next_weights.iloc[:, len(history.runs.columns) :]
+    title = "Next round's weights"
     if len(history.runs) > 1:
         weights = weights.groupby(level=0, sort=False).mean()
         title += f", on average over {' and '.join(history.runs.columns)}"
@@ -159,36 +163,36 @@ def _shown_weights(history: History, result: Replay, most: int) -> Shown:
         title += f": the {most} largest of {len(table):,}"
         table = table.loc[table.abs().max(axis=1).nlargest(most).index]
     text = "They hold if every expert is awake. See next_weights.csv."
-    return Shown(title, table.map(_fixed), text)
+    return Shown(title, table.map(_three_decimals), text)
 
 
-def _as_shown(scores: pd.DataFrame) -> pd.DataFrame:
-    ratios, tests = [RELATIVE, *[SCALE_FREE] * (SCALE_FREE in scores)], list(TESTS.values())
+def _format_scores(scores: pd.DataFrame) -> pd.DataFrame:
+    ratios = [RELATIVE, SCALE_FREE] if SCALE_FREE in scores else [RELATIVE]
     parts = [
         scores.iloc[:, :1],
         scores.filter(["CRPS"]),
-        scores[_intervals(scores) + ratios].map(_fixed),
-        scores[tests].map(p_text),
+        scores[_intervals(scores) + ratios].map(_three_decimals),
+        scores[list(TESTS.values())].map(p_text),
         scores[["chosen", "detail"]],
     ]
     return pd.concat(parts, axis=1)
 
 
 def _intervals(scores: pd.DataFrame) -> list[str]:
-    """The widest few."""
+    """Return the names of the coverage columns of the widest few intervals."""
     return [name for name in scores.columns if name.startswith(COVERAGE)][:_MOST_INTERVALS]
 
 
-def _first(most: int, count: int) -> str:
-    return f": the first {most} of {count:,}" * (count > most)
+def _cut_note(most: int, count: int) -> str:
+    return f": the first {most} of {count:,}" if count > most else ""
 
 
-def _fixed(value: float) -> str:
+def _three_decimals(value: float) -> str:
     return NOTHING if pd.isna(value) else f"{value:.3f}"
 
 
 def p_text(value: float) -> str:
-    """Write a p-value so that it never reads as 0, which is only an underflow."""
+    """Format a p-value so that one which underflowed never reads as 0."""
     if value < _LEAST_P:
         return f"<{_LEAST_P:.0e}"
-    return f"{value:.0e}" if value < 0.001 else _fixed(value)
+    return f"{value:.0e}" if value < 0.001 else _three_decimals(value)

@@ -1,4 +1,4 @@
-"""A user's table as rounds: who is awake, which rows can be scored, and what to say of the rest."""
+"""Turns a user's table into rounds, and finds which experts are awake and which rows are scored."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from regretlab._protocol.regime import Regime
 from regretlab._regimes.forecasts import Forecasts
 from regretlab._regimes.loss_table import LossTable
 from regretlab._tables.layout.read import Layout, read_layout
-from regretlab._tables.table import Table, flag
+from regretlab._tables.table import Table, TableSource, flag
 from regretlab._util.errors import InputError
 from regretlab._util.text import counted, listing, quote, rows_named
 
@@ -24,9 +24,9 @@ _LARGEST = 1e60  # the rules square their regrets, which are squares already
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """Every row of the table at every quantile level, run after run, and in each oldest first.
+    """Every row of the table at every quantile level, run after run, and oldest first in each.
 
-    A run is the rows that share weights: a series at one level, or all of them if they are pooled.
+    A run is the rows that share weights: one series at one level, or all series if they are pooled.
     A table of losses has no outcomes and no loss.
     """
 
@@ -37,7 +37,7 @@ class History:
     level: np.ndarray  # [rows], positions in the layout's levels
     when: np.ndarray  # [rows]: the rank of the date, or else the row's place in its series
     run: np.ndarray  # [rows], positions in `runs`
-    runs: pd.DataFrame  # what tells them apart
+    runs: pd.DataFrame  # a row for each run, with its series and level
     values: np.ndarray  # [rows, experts], advice or losses; NaN where asleep
 
     @property
@@ -50,7 +50,7 @@ class History:
 
     @property
     def is_batch(self) -> bool:
-        """Whether the runs have labels, even if there is just one."""
+        """Whether the runs are labelled by series or level, even if there is just one."""
         return len(self.runs.columns) > 0
 
     @cached_property
@@ -63,13 +63,13 @@ class History:
 
     @cached_property
     def outcomes(self) -> np.ndarray | None:
-        """[rows], NaN where missing."""
+        """The outcomes [rows], with NaN where missing, or None for a table of losses."""
         name = self.layout.outcome
         return None if name is None else self.table.column(name)[self.at]
 
     @cached_property
     def taus(self) -> np.ndarray | None:
-        """[runs]"""
+        """The quantile level of each run, or None without quantiles."""
         return None if self.layout.levels is None else self.runs[QUANTILE].to_numpy()
 
     @cached_property
@@ -78,12 +78,13 @@ class History:
 
     @cached_property
     def present(self) -> np.ndarray:
-        """[runs, experts]. One that is empty throughout a run is no more than an empty column."""
+        """Whether each expert takes part in each run, [runs, experts]: it has some value there."""
         present = np.logical_or.reduceat(self.awake, self.starts)
         return present | ~present.any(axis=1, keepdims=True) | (not self.is_batch)
 
     @cached_property
     def status(self) -> np.ndarray:
+        """Whether each row is scored, or else the reason why not."""
         status = np.full(len(self.values), SCORED, object)
         if self.outcomes is not None:
             missing, series = np.isnan(self.outcomes), self.layout.series[self.at]
@@ -100,7 +101,7 @@ class History:
 
     @cached_property
     def rounds(self) -> np.ndarray:
-        """[runs], how many rows are scored."""
+        """The number of scored rows in each run."""
         return np.add.reduceat(self.scored, self.starts, dtype=int)
 
     @cached_property
@@ -111,27 +112,27 @@ class History:
 
     @cached_property
     def labels(self) -> pd.DataFrame:
-        """[rows]: the series and the level."""
+        """The series and the quantile level of each row."""
         labels = self.layout.keys.take(self.layout.series[self.at]).reset_index(drop=True)
         levels = self.layout.levels
         return labels if levels is None else labels.assign(**{QUANTILE: levels[self.level]})
 
     @cached_property
     def average(self) -> np.ndarray:
-        """[rows], the mean over the awake experts; NaN if there are none."""
+        """Each row's mean over the awake experts, or NaN if there are none."""
         with np.errstate(invalid="ignore"):
             return self.uncrossed(
                 self.values.sum(axis=1, where=self.awake) / self.awake.sum(axis=1)
             )
 
     def by_level(self, values: np.ndarray) -> np.ndarray:
-        """From [rows] to [the table's rows, levels]."""
+        """Reshape an array from [rows] to [the table's rows, levels]."""
         wide = np.empty(self.layout.values.shape[1::-1], values.dtype)
         wide[self.at, self.level] = values
         return wide
 
     def uncrossed(self, predictions: np.ndarray) -> np.ndarray:
-        """Each row's quantiles in order. That never raises the sum of their pinball losses."""
+        """Sort each row's quantiles, which never raises the sum of their pinball losses."""
         if self.layout.levels is None:
             return predictions
         wide = self.by_level(predictions)
@@ -145,7 +146,10 @@ class History:
     def scored_rows(self, run: int) -> np.ndarray:
         return self.starts[run] + np.flatnonzero(self.scored[self.starts[run] : self.ends[run]])
 
-    def regime(self, run: int, rows: np.ndarray, experts: Any = slice(None)) -> Regime:
+    def regime(
+        self, run: int, rows: np.ndarray, experts: np.ndarray | slice = slice(None)
+    ) -> Regime:
+        """Return the regime that plays these rows of a run with these experts."""
         values, names = self.values[rows][:, experts], np.array(self.names)[experts].tolist()
         if self.outcomes is not None:
             return Forecasts(values, self.outcomes[rows], self.loss_of(run), names=tuple(names))
@@ -153,6 +157,7 @@ class History:
         return LossTable(values, awake=None if awake.all() else awake, names=tuple(names))
 
     def rows(self, which: np.ndarray) -> str:
+        """Return a phrase that names the selected rows by their numbers in the file."""
         return rows_named(pd.unique(self.table.rows[self.at[which]]).tolist())
 
     def run_name(self, run: int) -> str:
@@ -160,8 +165,15 @@ class History:
 
 
 def read_history(
-    source: Any, outcome: Any, losses: bool, loss: Any, pooled: Any, quantiles: Any, **reading: Any
+    source: TableSource,
+    outcome: str | None,
+    losses: bool,
+    loss: Any,
+    pooled: bool,
+    quantiles: bool | None,
+    **reading: Any,
 ) -> History:
+    """Check the arguments of `replay` that describe the table, and read it."""
     for name, value in {"pooled": pooled, "quantiles": quantiles}.items():
         if not isinstance(value, bool | np.bool_):
             raise InputError(f"{name} must be true or false, not {value!r:.80}")
@@ -191,6 +203,7 @@ def read_history(
 
 
 def _in_runs(layout: Layout, loss: Loss | None, pooled: bool) -> History:
+    """Repeat the table's rows for each quantile level, and sort them into runs."""
     (levels, count, _), run, runs = layout.values.shape, layout.series, layout.keys
     if layout.dates:
         when = pd.factorize(layout.dates.readings[0], sort=True)[0]
@@ -216,8 +229,8 @@ def _in_runs(layout: Layout, loss: Loss | None, pooled: bool) -> History:
     return History(layout, loss, pooled, at, level, when[at], run, runs, values)
 
 
-def detected(history: History) -> Iterator[str]:
-    """What was made of the table."""
+def detection_notes(history: History) -> Iterator[str]:
+    """Yield the sentences that tell the user how the table was understood."""
     yield from history.table.notes
     yield from history.table.left_out_notes
     experts = f"{counted(len(history.names), 'expert')}: {listing(history.names)}"
@@ -243,12 +256,15 @@ def detected(history: History) -> Iterator[str]:
         NO_OUTCOME: "The outcome is missing in {}: predicted, but not scored or learned from.",
         TO_COME: "There is no outcome yet in {}: predicted with the latest weights.",
     }.items():
-        if (found := history.status == status).any():
-            yield sentence.format(history.rows(found))
+        if (has_status := history.status == status).any():
+            yield sentence.format(history.rows(has_status))
 
 
 def _checked(history: History) -> History:
-    """The regimes check the same, but count rounds where a user needs rows."""
+    """Refuse values that the loss cannot score.
+
+    The regimes check the same, but their messages count rounds, and a user needs row numbers.
+    """
     if not history.scored.any():
         raise InputError("The table has no row with both an outcome and a forecast.")
     table, outcomes, scored = history.table, history.outcomes, history.scored

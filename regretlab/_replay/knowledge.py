@@ -1,9 +1,9 @@
-"""Which outcomes each prediction may know."""
+"""Works out which outcomes each prediction may use, given delays, update periods and cutoffs."""
 
 import datetime
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,8 @@ _MOST_YEARS = 100
 
 
 class Span(NamedTuple):
+    """A span of time, such as 2 days or 1 quarter."""
+
     number: int
     unit: str
 
@@ -39,7 +41,7 @@ class Span(NamedTuple):
 
     @property
     def seconds(self) -> int:
-        """Roughly, for months."""
+        """The length in seconds, taking a month at its average length."""
         return self.number * (_SECONDS.get(self.unit) or 2_629_800 * _MONTHS[self.unit])
 
     @property
@@ -47,26 +49,27 @@ class Span(NamedTuple):
         return self.unit in _SECONDS and self.seconds % _SECONDS["day"] > 0
 
     def before(self, times: np.ndarray) -> np.ndarray:
+        """Return the times that lie this span before `times`."""
         if self.unit in _SECONDS:
             return times - np.timedelta64(self.seconds, "s")
         return (pd.Index(times) - pd.DateOffset(months=self.number * _MONTHS[self.unit])).to_numpy()
 
     def floor(self, times: np.ndarray, first: np.ndarray) -> np.ndarray:
-        """Periods are counted from the midnight, Monday or New Year at or before `first`."""
-        step: Any
+        """Return the start of the period of this length that holds each of `times`.
+
+        Periods are counted from the midnight, Monday or New Year at or before `first`.
+        """
         if self.unit in _MONTHS:
-            origin, step = (
-                first.astype("M8[Y]"),
-                np.timedelta64(self.number * _MONTHS[self.unit], "M"),
-            )
-            return origin + (times.astype("M8[M]") - origin) // step * step
+            origin = first.astype("M8[Y]")
+            months = np.timedelta64(self.number * _MONTHS[self.unit], "M")
+            return origin + (times.astype("M8[M]") - origin) // months * months
         origin, step = first.astype("M8[D]"), np.timedelta64(self.seconds, "s")
         if self.unit == "week":
             origin = np.busday_offset(origin, 0, roll="backward", weekmask="Mon")
         return origin + (times - origin) // step * step
 
 
-def rows_or_span(name: str, value: Any, least: int) -> int | Span:
+def rows_or_span(name: str, value: object, least: int) -> int | Span:
     """Return the option `name` as a number of rows or a span of time, of at least `least`."""
     if isinstance(value, str):
         with suppress(ValueError):
@@ -98,16 +101,21 @@ def _as_span(value: str | datetime.timedelta | np.timedelta64) -> Span | None:
 
 @dataclass(frozen=True, eq=False)
 class Knowledge:
-    known: np.ndarray  # [rows]: a row may know the outcomes of its run above this position
+    """Which earlier outcomes each row may learn from."""
+
+    known: np.ndarray  # [rows]: a row knows its run's outcomes before this position
     lags: np.ndarray  # [runs], the most earlier rounds that a row does not know
-    delays: np.ndarray  # [runs], with `periods` the nearest that `simulate` has, to tune for
-    periods: np.ndarray
-    as_simulated: bool  # whether that is exactly what the scored rows knew
-    sentence: str
+    delays: np.ndarray  # [runs], the nearest `delay` of `simulate`, for tuning parameters
+    periods: np.ndarray  # [runs], the nearest `update_every`
+    as_simulated: bool  # whether those two describe exactly what the scored rows knew
+    sentence: str  # says all this to the user
 
 
 def knowledge_of(history: History, delay: int | Span, period: int | Span) -> Knowledge:
-    """A round is a row, scored or not; or with shared weights, all the rows of one date."""
+    """Return what each row knows if outcomes are `delay` late and are learned every `period`.
+
+    A round is a row, scored or not. With pooled weights, it is all the rows of one date.
+    """
     rows, starts = np.arange(len(history.run)), history.starts
     opens = np.diff(history.run, prepend=-1) != 0
     opens |= np.diff(history.when, prepend=-1) != 0 if history.pooled else True
@@ -150,6 +158,7 @@ def knowledge_of(history: History, delay: int | Span, period: int | Span) -> Kno
 
 
 def _dates(history: History, purpose: str) -> np.ndarray:
+    """Return each row's date, and refuse rows that are out of order, citing `purpose`."""
     if not history.layout.dates:
         return history.when
     dates = history.layout.dates.unambiguous(purpose)[history.at]
@@ -161,7 +170,11 @@ def _dates(history: History, purpose: str) -> np.ndarray:
 
 
 def _clock(history: History, delay: int | Span, period: int | Span) -> np.ndarray:
-    """[rows]. Days and the periods within them follow the local clock, and hours elapse."""
+    """Return each row's time, on the clock by which spans are measured.
+
+    Days, and periods of more than an hour, follow the local clock. Delays in hours are elapsed
+    time.
+    """
     dates = history.layout.dates
     if not isinstance(delay, Span) and not isinstance(period, Span):
         return history.when
@@ -190,7 +203,7 @@ def _clock(history: History, delay: int | Span, period: int | Span) -> np.ndarra
 def _count_before(
     history: History, times: np.ndarray, limits: np.ndarray, inclusive: bool = False
 ) -> np.ndarray:
-    """For each row, the position of the first in its run whose time reaches the row's limit."""
+    """Return, for each row, the position of its run's first row that reaches the row's limit."""
     distinct, ranks = np.unique(times, return_inverse=True)
     bases = history.run * (len(distinct) + 1)
     reached = np.searchsorted(distinct, limits, "right" if inclusive else "left")
@@ -198,30 +211,32 @@ def _count_before(
 
 
 def _rule(history: History, delay: int | Span, period: int | Span, inclusive: bool) -> str:
+    """Return a sentence that says which outcomes each prediction knew."""
     unit, cutoff = "date" if history.pooled else "row", history.layout.cutoff
     whose = " of every series" if history.pooled else " of its own series"
     what = "the losses" if history.outcomes is None else "the outcomes"
-    said = f"Each prediction knew {what}{whose * (len(history.layout.keys) > 1)} "
+    text = f"Each prediction knew {what}{whose if len(history.layout.keys) > 1 else ''} "
     if period == 1:
-        said += f"from all earlier {unit}s"
+        text += f"from all earlier {unit}s"
     else:
         length = period if isinstance(period, Span) else counted(period, unit)
-        said += f"from before its period of {length} began"
+        text += f"from before its period of {length} began"
     if delay:
         length = delay if isinstance(delay, Span) else counted(delay, unit)
-        said += f", except for the last {length}"
+        text += f", except for the last {length}"
     if cutoff:
         limit = {Kind.FOLD: "within", Kind.HORIZON: "nearer than"}.get(cutoff.kind)
         limit = limit or f"dated {'' if inclusive else 'at or '}after"
-        said += f", and none {limit} its {quote(cutoff.name)}"
-    return f"{said}."
+        text += f", and none {limit} its {quote(cutoff.name)}"
+    return f"{text}."
 
 
 def _example(history: History, known: np.ndarray) -> str:
+    """Return a sentence on what the first run's last row knew, unless it knew everything."""
     last = history.ends[0] - 1
     if known[last] == last:
         return ""
     then, latest = history.index[[last, known[last] - 1]].astype(str)
-    row = "row " * (history.table.dates is None)
+    row = "row " if history.table.dates is None else ""
     knew = f"those up to {row}{latest}" if known[last] else "none"
     return f" So the one for {row}{then} knew {knew}."

@@ -1,4 +1,4 @@
-"""One compiled loop over the rows of any number of runs, laid end to end.
+"""Plays the rows of any number of runs, laid end to end, in one compiled loop.
 
 The engine plays the same game, but cannot skip a round, or learn at times that a table dictates.
 """
@@ -7,83 +7,93 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from regretlab._games.full_information import Carry, FullInformation
+from regretlab._protocol.forecaster import Forecaster
 from regretlab._protocol.learner import Feedback
 from regretlab._protocol.losses import Pinball
 from regretlab._protocol.regime import Round
 
 
 class Rows(NamedTuple):
-    """None marks what there is no need of."""
+    """The loop's inputs, with a leading axis over the rows. A field that is not needed is None."""
 
-    values: Any
+    values: Any  # [rows, experts], advice or losses
     outcomes: Any
-    awake: Any
+    awake: Any  # [rows, experts]
     scored: Any
-    t: Any  # 1 in the first row of a run
+    t: Any  # the round, which is 1 in the first row of a run
     run: Any
     opens: Any  # whether the row is its run's first
     known: Any  # the position of the first row that this one may not learn from
 
 
-class Own(NamedTuple):
+class RunParameters(NamedTuple):
     """What differs between the runs, with a leading axis over them."""
 
-    rounds: Any
-    learner: Any
-    tau: Any
+    rounds: np.ndarray
+    learner: Forecaster | None  # None if every run has the game's
+    tau: np.ndarray | None  # the quantile level
 
 
 class _Waiting(NamedTuple):
-    """Rounds that were played but are not yet learned, with row r in place r mod the length."""
+    """A ring buffer of the rounds that were played but are not yet learned."""
 
-    first: Any
-    rounds: Any
+    first: jax.Array  # the position of the oldest such row
+    rounds: tuple[jax.Array, Feedback]  # whether scored, and the feedback; row r at r mod length
 
 
 def loop(
-    room: int, game: FullInformation, rows: Rows, own: Own
+    buffer_size: int, game: FullInformation, rows: Rows, parameters: RunParameters
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
-    """Each row's loss and variables. At most `room` rows wait to be learned; 0 if none does."""
+    """Return each row's loss and recorded variables.
 
-    def step(before: tuple[Carry, Any], place: tuple[Any, Rows]) -> Any:
+    At most `buffer_size` rows wait to be learned at once. With 0, each row is learned as it is played.
+    """
+
+    def step(before: tuple[Carry, Any], place: tuple[jax.Array, Rows]) -> Any:
         (carry, waiting), (position, row) = before, place
-        this = _for_run(game, own, row.run)
+        run_game = _for_run(game, parameters, row.run)
         if row.opens is not None:
-            carry = _where(row.opens, this.start()[1], carry)
-        if room:
-            carry = carry._replace(state=_caught_up(this, carry.state, waiting, row.known, room))
-        data = _data(this, row)
-        after, feedback = (this.act if room else this.round)(carry, data, row.t)
-        if room:
-            new, at = (row.scored, _portable(feedback)), lax.rem(position, room)
+            carry = _where(row.opens, run_game.start()[1], carry)
+        if buffer_size:
+            carry = carry._replace(
+                state=_catch_up(run_game, carry.state, waiting, row.known, buffer_size)
+            )
+        data = _round_data(run_game, row)
+        after, feedback = (run_game.act if buffer_size else run_game.round)(carry, data, row.t)
+        if buffer_size:
+            new, at = (row.scored, _for_buffer(feedback)), lax.rem(position, buffer_size)
             kept = jax.tree.map(
                 lambda old, one: lax.dynamic_update_index_in_dim(old, one, at, 0),
                 waiting.rounds,
                 new,
             )
             waiting = _Waiting(row.known, kept)
-        found = feedback.paid, this.measure(carry, data, row.t)
-        return (_where(row.scored, after, carry), waiting), found
+        outputs = feedback.paid, run_game.measure(carry, data, row.t)
+        return (_where(row.scored, after, carry), waiting), outputs
 
     row = jax.tree.map(lambda column: column[0], rows)
-    first, waiting = _for_run(game, own, row.run), None
+    first, waiting = _for_run(game, parameters, row.run), None
     carry = first.start()[1]
-    if room:
+    if buffer_size:
         shapes = jax.eval_shape(
-            lambda: (row.scored, _portable(first.act(carry, _data(first, row), row.t)[1]))
+            lambda: (row.scored, _for_buffer(first.act(carry, _round_data(first, row), row.t)[1]))
         )
-        empty = jax.tree.map(lambda one: jnp.zeros((room, *one.shape), one.dtype), shapes)
+        empty = jax.tree.map(lambda one: jnp.zeros((buffer_size, *one.shape), one.dtype), shapes)
         waiting = _Waiting(jnp.zeros((), int), empty)
     return lax.scan(step, (carry, waiting), (jnp.arange(len(rows.t)), rows))[1]
 
 
-def _for_run(game: FullInformation, own: Own, run: Any) -> FullInformation:
+def _for_run(
+    game: FullInformation, parameters: RunParameters, run: jax.Array | None
+) -> FullInformation:
+    """Return the game with one run's horizon, learner and quantile level."""
     if run is None:
         return game
-    rounds, learner, tau = jax.tree.map(lambda values: values[run], own)
+    rounds, learner, tau = jax.tree.map(lambda values: values[run], parameters)
     game = game._replace(rounds=rounds, learner=game.learner if learner is None else learner)
     if tau is None:
         return game
@@ -91,7 +101,7 @@ def _for_run(game: FullInformation, own: Own, run: Any) -> FullInformation:
     return game._replace(regime=game.regime._replace(loss=Pinball(0.5)._replace(tau=tau)))
 
 
-def _data(game: FullInformation, row: Rows) -> Round:
+def _round_data(game: FullInformation, row: Rows) -> Round:
     if row.outcomes is None:
         return Round(row.values, awake=row.awake)
     losses = game.regime._loss()(row.values, row.outcomes)
@@ -99,16 +109,19 @@ def _data(game: FullInformation, row: Rows) -> Round:
     return Round(losses, awake=row.awake, advice=row.values, outcome=row.outcomes)
 
 
-def _portable(feedback: Feedback) -> Feedback:
+def _for_buffer(feedback: Feedback) -> Feedback:
+    """Drop the parts of the feedback that need no buffering, which `_catch_up` restores."""
     return feedback._replace(view=feedback.view._replace(loss=None, key=None, rounds=None))
 
 
-def _caught_up(game: FullInformation, state: Any, waiting: _Waiting, known: Any, room: int) -> Any:
-    """Late rounds are learned in order, each with the weights that were really played in it."""
+def _catch_up(
+    game: FullInformation, state: Any, waiting: _Waiting, known: jax.Array, buffer_size: int
+) -> Any:
+    """Learn the waiting rounds before `known` in order, each with the weights played in it."""
 
-    def learn(position: Any, state: Any) -> Any:
+    def learn(position: jax.Array, state: Any) -> Any:
         scored, feedback = jax.tree.map(
-            lambda kept: lax.dynamic_index_in_dim(kept, lax.rem(position, room), 0, False),
+            lambda kept: lax.dynamic_index_in_dim(kept, lax.rem(position, buffer_size), 0, False),
             waiting.rounds,
         )
         seen = feedback.view
@@ -119,5 +132,5 @@ def _caught_up(game: FullInformation, state: Any, waiting: _Waiting, known: Any,
     return lax.fori_loop(waiting.first, known, learn, state)
 
 
-def _where(condition: Any, chosen: Any, other: Any) -> Any:
+def _where(condition: jax.Array, chosen: Any, other: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, other)

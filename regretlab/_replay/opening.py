@@ -1,4 +1,4 @@
-"""What a replay's page opens on: the table's sizes, and which forecaster did best."""
+"""Writes the top of a replay's page: the table's sizes, and which forecaster did best."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -17,6 +17,7 @@ _LEVEL = 0.05
 
 
 def page_of(history: History, entries: Mapping[str, Entry], result: Replay) -> Replayed:
+    """Return the title, sizes, headline and rows that a replay's page shows."""
     layout = history.layout
     facts = {"scored rows": int(history.by_level(history.scored).any(axis=1).sum())}
     if len(layout.keys.columns):

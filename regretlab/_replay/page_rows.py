@@ -1,6 +1,7 @@
-"""A replay's rows for its page: all that fit, and otherwise an envelope of their values.
+"""Packs a replay's rows for its page: all of them if they fit, and otherwise their envelope.
 
-The results keep only evenly spaced rows, which would turn a daily cycle into a false slow wave.
+The results keep only evenly spaced rows, which would turn a daily cycle into a false slow wave. So
+a long series is cut into stretches of rows, each with its least and greatest value.
 """
 
 from bisect import bisect_right
@@ -28,7 +29,7 @@ _FEWEST_STRETCHES = 32  # of a long series. With less room, the later series are
 
 
 class Column(NamedTuple):
-    """One variable. `values` takes the number of rows wanted, and yields them by forecaster."""
+    """One variable. `values(n)` yields its first n rows for each forecaster in turn."""
 
     dims: tuple[str, ...]  # of each array that it yields, after the rows
     width: int  # numbers in a row, for all forecasters
@@ -50,10 +51,10 @@ def rows_of(history: History, result: Replay, entries: Mapping[str, Entry]) -> d
     else:
         times = 1 + np.arange(len(places)) - np.repeat(np.cumsum(counts) - counts, counts)
 
-    experts, of_weights = _weights(history, result, places)
+    experts, weight_column = _weights(history, result, places)
     width = len(labels) * places.shape[1]
     losses = (entries[label].losses for label in labels)
-    gains = [_row_gains(history, entries[AVERAGE].losses, own)[places] for own in losses]
+    gains = [_row_gains(history, entries[AVERAGE].losses, loss)[places] for loss in losses]
     columns = {"gain": Column(("level",), width, lambda n: _totals(gains, counts, n), True)}
     coverage = None
     if history.outcomes is not None:
@@ -63,11 +64,11 @@ def rows_of(history: History, result: Replay, entries: Mapping[str, Entry]) -> d
         columns["prediction"] = Column(("level",), width, lambda n: (p[:n] for p in predictions))
     tables = [
         _table(columns, times, counts, ROOM_FOR_PREDICTIONS),
-        _table({"weights": of_weights}, times, counts, ROOM_FOR_WEIGHTS),
+        _table({"weights": weight_column}, times, counts, ROOM_FOR_WEIGHTS),
     ]
     if levels is not None:
-        held = counts[: len(tables[0]["starts"]) - 1]
-        shares = [_coverage(own, outcomes, held) for own in predictions]
+        kept_counts = counts[: len(tables[0]["starts"]) - 1]
+        shares = [_coverage(quantiles, outcomes, kept_counts) for quantiles in predictions]
         coverage = encoded(xr.Variable(("forecaster", "series", "band"), shares), exact=False)
     first_places = every_place[layout.series.searchsorted(range(len(keys))), 0]
     names = keys.astype(str).to_numpy().tolist()
@@ -97,7 +98,7 @@ def _weights(history: History, result: Replay, places: np.ndarray) -> tuple[list
     return [history.names[expert] for expert in experts], Column(
         ("level", "expert"),
         len(by_forecaster) * places.shape[1] * len(experts),
-        lambda count: (own[places[:count, :, None], experts] for own in by_forecaster),
+        lambda count: (played[places[:count, :, None], experts] for played in by_forecaster),
     )
 
 
@@ -112,9 +113,9 @@ def _row_gains(history: History, average: np.ndarray, losses: np.ndarray) -> np.
 def _totals(gains: list[np.ndarray], counts: np.ndarray, rows: int) -> Iterator[np.ndarray]:
     """Yield each forecaster's running totals, which start again with each series."""
     ends = np.cumsum(counts)
-    for own in gains:
+    for gain in gains:
         with np.errstate(invalid="ignore"):
-            totals = [part.cumsum(axis=0) for part in np.split(own[:rows], ends[ends < rows])]
+            totals = [part.cumsum(axis=0) for part in np.split(gain[:rows], ends[ends < rows])]
         yield np.concatenate(totals)
 
 
@@ -188,7 +189,7 @@ def _table(
 
 
 def _stretch_counts(counts: np.ndarray, room: int) -> np.ndarray:
-    """Share out room for so many stretches among the first series. Short ones keep every row."""
+    """Divide `room` stretches among the first series that fit. Short ones keep every row."""
     fitting = np.cumsum(np.minimum(counts, _FEWEST_STRETCHES)) <= room
     counts = counts[: max(1, int(fitting.sum()))]
     most = bisect_right(range(counts.max() + 1), room, key=lambda n: np.minimum(counts, n).sum())

@@ -1,4 +1,4 @@
-"""Which forecasters play, and with what parameters in each run."""
+"""Chooses the forecasters of a replay, and their parameters in each run."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -25,7 +25,7 @@ from regretlab._sweep.axes import on_grid
 from regretlab._sweep.sweep import Sweep, plan_study
 from regretlab._util.errors import InputError
 
-# In results.nc and the figures, for a run and for all together. The tables have every row.
+# Checkpoints in results.nc and the figures, per run and in all. The CSV tables have every row.
 MOST_CHECKPOINTS, _MOST_IN_ALL, _FEWEST_CHECKPOINTS = 1_000, 200_000, 10
 _COPIES_OF_WEIGHTS = 3  # on the device, on the host, and in the table of all forecasters
 
@@ -35,16 +35,18 @@ class Group(NamedTuple):
 
     runs: np.ndarray
     game: FullInformation
-    learners: Any  # with a leading axis over the runs, or None if they all have the game's
+    learners: Forecaster | None  # stacked over the runs, or None if all have the game's
 
 
 class Plan(NamedTuple):
+    """How one forecaster plays the table."""
+
     sweep: Sweep  # over the longest run
     groups: list[Group]
 
 
 def default_forecasters(history: History) -> dict[str, Forecaster]:
-    """None needs a range or a horizon, so no weight depends on the units or on later rows."""
+    """Return rules that need no range or horizon, so weights ignore units and later rows."""
     rules: dict[str, Forecaster] = {"ml_poly": MLPoly(), "boa": BOA(), "adahedge": AdaHedge()}
     if history.loss is None:
         return rules
@@ -53,9 +55,10 @@ def default_forecasters(history: History) -> dict[str, Forecaster]:
     return {label: Linearized(rule) for label, rule in rules.items()}
 
 
-def planned(
-    history: History, knowledge: Knowledge, forecasters: Mapping[str, Any], switches: int
+def plan_forecasters(
+    history: History, knowledge: Knowledge, forecasters: Mapping[str, Forecaster], switches: int
 ) -> dict[str, Plan]:
+    """Check the forecasters, and fill in their parameters for each run."""
     for label, forecaster in forecasters.items():
         if not isinstance(forecaster, Forecaster):
             raise InputError(
@@ -73,7 +76,7 @@ def planned(
         history.regime(longest, history.scored_rows(longest)),
         budget=switches,
         checkpoints=np.linspace(rounds, 1, count).round().astype(int)[::-1],
-        record=["weights"] + ["prediction"] * (history.loss is not None),
+        record=["weights"] if history.loss is None else ["weights", "prediction"],
         delay=int(knowledge.delays[longest]),
         update_every=int(knowledge.periods[longest]),
         dtype="float64",
@@ -92,6 +95,7 @@ def planned(
 
 
 def look_ahead_notes(history: History, plans: Mapping[str, Plan]) -> Iterator[str]:
+    """Yield a warning for each forecaster whose tuning depends on later rows."""
     whole = "each whole series" if len(history.runs) > 1 else "the whole table"
     for label, plan in plans.items():
         if _is_tuned(plan.sweep):
@@ -102,7 +106,7 @@ def look_ahead_notes(history: History, plans: Mapping[str, Plan]) -> Iterator[st
 
 
 def _is_tuned(sweep: Sweep) -> bool:
-    """Whether planning filled in or changed any of the forecaster's parameters."""
+    """Return whether planning filled in or changed any of the forecaster's parameters."""
     (given, form), (used, used_form) = map(
         jax.tree.flatten, (sweep.pair.forecaster, sweep.panels[0].learner)
     )
@@ -113,6 +117,7 @@ def _is_tuned(sweep: Sweep) -> bool:
 def _groups(
     history: History, label: str, sweep: Sweep, setting_of: Callable[[int], Setting]
 ) -> Iterator[Group]:
+    """Split the runs into groups whose learners have the same structure and number of experts."""
     (panel,) = sweep.panels
     if not history.is_batch:
         yield Group(np.arange(1), _game(sweep, panel.setting, panel.learner.first_cell()), None)
@@ -121,7 +126,7 @@ def _groups(
     # The longest run says nothing of the others' losses.
     general = replace(panel.setting, bounded=False, binary=False)
 
-    def learner_in(run: int) -> Any:
+    def learner_in(run: int) -> Forecaster:
         try:
             setting = setting_of(run)
             with given.blaming("for_setting"):
@@ -135,7 +140,7 @@ def _groups(
             learner = learner_in(runs[0]) if width < len(history.names) else panel.learner
             yield Group(runs, _game(sweep, setting, learner.first_cell()), None)
             continue
-        alike = defaultdict[Any, dict[int, Any]](dict)
+        alike = defaultdict[Any, dict[int, Forecaster]](dict)
         for run in runs.tolist():
             leaves, form = jax.tree.flatten(learner := learner_in(run))
             alike[form, *map(np.shape, leaves)][run] = learner
@@ -146,7 +151,7 @@ def _groups(
 
 
 def _setting(history: History, knowledge: Knowledge, switches: int, run: int) -> Setting:
-    """As if the run were replayed alone. One with nothing to score borrows the longest's rows."""
+    """Return a run's setting as if it were alone. One with no scored row takes the longest's."""
     experts = history.present[run]
     if not history.rounds[run]:
         other = _setting(history, knowledge, switches, int(history.rounds.argmax()))
@@ -163,7 +168,7 @@ def _setting(history: History, knowledge: Knowledge, switches: int, run: int) ->
 
 
 def _game(sweep: Sweep, setting: Setting, learner: Any) -> FullInformation:
-    """The loop sees to late feedback itself."""
+    """Return the game without delay, as the replay's loop handles late feedback itself."""
     (panel,) = sweep.panels
     return FullInformation.of(
         replace(setting, delay=0, update_every=1),

@@ -1,4 +1,4 @@
-"""Runs the forecasters over every row, including those that teach them nothing."""
+"""Runs the forecasters over every row, including the rows that cannot be scored."""
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from regretlab._engine.xla.loop import quick_cpu_options
 from regretlab._engine.xla.stored import WatchedJit
 from regretlab._replay.history import NOBODY_AWAKE, History
 from regretlab._replay.knowledge import Knowledge
-from regretlab._replay.loop import Own, Rows, loop
+from regretlab._replay.loop import Rows, RunParameters, loop
 from regretlab._replay.plan import Group, Plan
 from regretlab._replay.results import as_result
 from regretlab._util.jax_settings import host_device, usual_settings
@@ -34,6 +35,7 @@ class Play(NamedTuple):
 def play_all(
     history: History, knowledge: Knowledge, plans: Mapping[str, Plan], threads: Executor
 ) -> dict[str, Play]:
+    """Play every forecaster over the whole table, each in a thread of its own."""
     rows = _rows(history, knowledge)
     options = quick_cpu_options() | (_UNOPTIMISED if history.values.size <= _FEW_CELLS else {})
     plays = threads.map(lambda plan: _play(history, knowledge, plan, rows, options), plans.values())
@@ -41,9 +43,12 @@ def play_all(
 
 
 def _rows(history: History, knowledge: Knowledge) -> Rows:
-    """After each run is one more row, in which all are awake and all is known."""
+    """Return the loop's inputs, with a row after each run that gives the next round's weights.
 
-    def extended(values: np.ndarray, last: Any) -> np.ndarray:
+    In that row every expert is awake and every outcome is known.
+    """
+
+    def extended(values: np.ndarray, last: ArrayLike) -> np.ndarray:
         return np.insert(values, history.ends, last, axis=0)
 
     # Rows with nobody awake are played on filler, and blanked afterwards.
@@ -58,45 +63,47 @@ def _rows(history: History, knowledge: Knowledge) -> Rows:
         t=1 + earlier,
         run=run,
         opens=np.diff(run, prepend=-1) != 0,
-        known=extended(knowledge.known - np.arange(len(history.run)), 0),  # from the row itself
+        known=extended(knowledge.known - np.arange(len(history.run)), 0),  # relative to the row
     )
 
 
 def _play(
     history: History, knowledge: Knowledge, plan: Plan, rows: Rows, options: dict[str, Any]
 ) -> Play:
-    found: dict[str, np.ndarray] = {}
+    variables: dict[str, np.ndarray] = {}
     for group in plan.groups:
-        chosen, own = _played(history, group, rows, options)
-        for name, values in own.items():
+        chosen, group_variables = _play_group(history, group, rows, options)
+        for name, values in group_variables.items():
             if len(plan.groups) > 1:
-                found.setdefault(name, np.empty((len(rows.t), *values.shape[1:])))[chosen] = values
+                variables.setdefault(name, np.empty((len(rows.t), *values.shape[1:])))[chosen] = (
+                    values
+                )
             else:
-                found[name] = values
+                variables[name] = values
     extra = history.ends + np.arange(len(history.runs))
-    next_weights = found["weights"][extra]
-    found = {
+    next_weights = variables["weights"][extra]
+    variables = {
         name: values[:-1] if len(extra) == 1 else np.delete(values, extra, axis=0)
-        for name, values in found.items()
+        for name, values in variables.items()
     }
-    played, losses, predictions = history.status != NOBODY_AWAKE, found.pop("paid"), None
-    if "prediction" in found:
-        predictions = history.uncrossed(np.where(played, found["prediction"], np.nan))
-        found["prediction"] = predictions
+    played, losses, predictions = history.status != NOBODY_AWAKE, variables.pop("paid"), None
+    if "prediction" in variables:
+        predictions = history.uncrossed(np.where(played, variables["prediction"], np.nan))
+        variables["prediction"] = predictions
     return Play(
-        weights=np.where(played[:, None], found["weights"], np.nan),
+        weights=np.where(played[:, None], variables["weights"], np.nan),
         predictions=predictions,
         losses=np.where(history.scored, losses, np.nan),
         next_weights=next_weights,
-        result=as_result(history, knowledge, plan.sweep, found),
+        result=as_result(history, knowledge, plan.sweep, variables),
     )
 
 
-def _played(
+def _play_group(
     history: History, group: Group, rows: Rows, options: dict[str, Any]
-) -> tuple[Any, dict[str, np.ndarray]]:
-    """Which rows are the group's, and their variables."""
-    chosen: Any = slice(None)
+) -> tuple[np.ndarray | slice, dict[str, np.ndarray]]:
+    """Play one group of runs. Return which rows are the group's, and their variables."""
+    chosen: np.ndarray | slice = slice(None)
     if len(group.runs) < len(history.runs):
         chosen = np.isin(rows.run, group.runs)
         rows = jax.tree.map(lambda column: column[chosen], rows)
@@ -105,21 +112,23 @@ def _played(
         shape = len(present), group.game.experts
         values, awake = (cells[present].reshape(shape) for cells in (rows.values, rows.awake))
         rows = rows._replace(values=values, awake=awake)
-    room = 1 << int(-rows.known.min()).bit_length() if rows.known.any() else 0
+    buffer_size = 1 << int(-rows.known.min()).bit_length() if rows.known.any() else 0
     rows = rows._replace(
         awake=None if rows.awake.all() else rows.awake,
         run=np.cumsum(rows.opens) - 1 if history.is_batch else None,
         opens=rows.opens if history.is_batch else None,
-        known=rows.known + np.arange(len(rows.t)) if room else None,
+        known=rows.known + np.arange(len(rows.t)) if buffer_size else None,
     )
     taus = None if history.taus is None else history.taus[group.runs]
-    own = Own(np.maximum(history.rounds[group.runs], 1), group.learners, taus)
-    # A loop of tiny steps is far quicker on a CPU than on an accelerator.
+    parameters = RunParameters(np.maximum(history.rounds[group.runs], 1), group.learners, taus)
+    # A loop of tiny steps is far faster on a CPU than on an accelerator.
     with usual_settings(host_device()), jax.enable_x64(True):
-        played = WatchedJit(loop, compiler_options=options)(room, group.game, rows, own)
-        paid, found = jax.tree.map(np.asarray, played)
+        played = WatchedJit(loop, compiler_options=options)(
+            buffer_size, group.game, rows, parameters
+        )
+        paid, variables = jax.tree.map(np.asarray, played)
     if present is not None:
         weights = np.zeros(present.shape)
-        weights[present] = found["weights"].ravel()
-        found["weights"] = weights
-    return chosen, found | {"paid": paid}
+        weights[present] = variables["weights"].ravel()
+        variables["weights"] = weights
+    return chosen, variables | {"paid": paid}

@@ -1,4 +1,4 @@
-"""The replay's own plots, from plain arrays."""
+"""Draws the plots that only a replay has, from plain arrays."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,6 +21,7 @@ _MOST_NAMED_BANDS, _WORST_RATIO_SHOWN = 4, 3
 def savings(
     when: xr.DataArray, saved: Mapping[str, np.ndarray], online: set[str], ax: Axes
 ) -> None:
+    """Plot each method's total saving on the plain average, in grey unless it is `online`."""
     dashes = iter(_DASHES)
     for name, curve in saved.items():
         look: dict[str, Any]
@@ -38,7 +39,10 @@ def predictions(
     outcomes: tuple[str, np.ndarray],
     ax: Axes,
 ) -> None:
-    """`advice` is [rows, experts], and NaN for those asleep. The others come with their names."""
+    """Plot the predictions and outcomes over the range of the experts' advice.
+
+    `advice` is [rows, experts], with NaN for those asleep. The other two are (name, values).
+    """
     low, high = np.fmin.reduce(advice, axis=1), np.fmax.reduce(advice, axis=1)
     where = ~np.isnan(low)
     ax.fill_between(when.values, low, high, where, color=GREY, alpha=0.25, lw=0, label="experts")
@@ -55,7 +59,7 @@ def fan(
     outcomes: tuple[str, np.ndarray],
     ax: Axes,
 ) -> None:
-    """`quantiles` is [rows, levels]. Bands pair them from the outside in."""
+    """Plot `quantiles` [rows, levels] as bands, pairing the levels from the outside in."""
     bands = len(levels) // 2
     named = np.linspace(0, bands - 1, min(bands, _MOST_NAMED_BANDS)).round()
     for band, strength in enumerate(np.linspace(0.2, 0.65 if bands > 2 else 0.45, bands)):
@@ -70,13 +74,14 @@ def fan(
 
 
 @style()
-def ratios(found: Mapping[str, np.ndarray], online: set[str], ax: Axes) -> None:
-    known = {name: own[np.isfinite(own)] for name, own in found.items()}
-    if not all(map(len, known.values())):
+def ratios(by_method: Mapping[str, np.ndarray], online: set[str], ax: Axes) -> None:
+    """Plot the distribution over the series of each method's score ÷ the plain average's."""
+    finite = {name: values[np.isfinite(values)] for name, values in by_method.items()}
+    if not all(map(len, finite.values())):
         raise InputError("no series has a finite ratio")
-    for name, own in known.items():
+    for name, values in finite.items():
         look: dict[str, Any] = {} if name in online else {"c": GREY, "ls": "--", "lw": 1.1}
-        ax.ecdf(own, label=plain(name), **look)
+        ax.ecdf(values, label=plain(name), **look)
     ax.axvline(1, color=INK, linewidth=0.6)
     ax.set_xlim(*np.clip(ax.get_xlim(), 0, _WORST_RATIO_SHOWN))
     ax.set(xlabel="score ÷ the plain average's", ylabel="share of the series", ylim=(0, 1.02))

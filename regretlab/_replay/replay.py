@@ -1,4 +1,4 @@
-"""`replay`, the way in for a user's own table."""
+"""Defines `replay`, which reads a user's table, plays the forecasters and writes the results."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -13,13 +13,14 @@ import pandas as pd
 import xarray as xr
 
 from regretlab._protocol.forecaster import Forecaster
+from regretlab._protocol.losses import Loss
 from regretlab._replay import baselines, comparison, scores
 from regretlab._replay.baselines import AVERAGE, ONLINE, Entry
 from regretlab._replay.comparison import Replay
-from regretlab._replay.history import History, detected
+from regretlab._replay.history import History, detection_notes
 from regretlab._replay.knowledge import knowledge_of, rows_or_span
 from regretlab._replay.opening import page_of
-from regretlab._replay.plan import default_forecasters, look_ahead_notes, planned
+from regretlab._replay.plan import default_forecasters, look_ahead_notes, plan_forecasters
 from regretlab._replay.play import Play, play_all
 from regretlab._replay.request import Request, request_for
 from regretlab._replay.results import beside_average
@@ -46,7 +47,7 @@ def replay(
     outcome: str | None = None,
     *,
     losses: bool = False,
-    loss: Any = None,
+    loss: str | Loss | None = None,
     forecasters: Forecaster | Mapping[str, Forecaster] | None = None,
     switches: int | None = None,
     experts: str | Sequence[str] | None = None,
@@ -62,38 +63,62 @@ def replay(
     out: str | os.PathLike[str] | None = None,
     **reading: Any,
 ) -> Replay:
-    """Weigh the forecasts in a table row by row, and compare with the best choices in hindsight.
+    """Combine the forecasts in a table row by row, and compare with the best choices in hindsight.
 
-    An empty forecast means that the expert sleeps. A row without an outcome is predicted but not
-    scored, and a row without any forecast is neither. Print the result to see what was detected.
+    Each column of forecasts is an expert. Every row's weights come from earlier outcomes alone. An
+    empty forecast means that the expert sleeps. A row without an outcome is predicted but not
+    scored, and a row without any forecast is neither. The columns' roles are detected from their
+    values: print the result to see them, and state any that are wrong.
 
     Args:
-        source: a CSV, workbook or Parquet file, a pandas, polars or Arrow table, or a TOML config
+        source: A CSV, workbook or Parquet file, a pandas, polars or Arrow table, or a TOML config
             that names a file. The other arguments override a config's.
-        outcome: the column that is being forecast. The others get their roles from their values.
-        losses: the cells are the experts' losses, and there is no outcome.
-        loss: "square" by default, or another that `Forecasts` takes.
-        forecasters: one, or {label: forecaster}. By default ML-Poly, BOA and AdaHedge with the
-            gradient trick. None of them depends on the table's units or on its later rows.
-        switches: how many the best path in hindsight may make; 5 by default.
-        experts: the columns that hold forecasts, in place of those that are found.
-        series: the column, or columns, that tell many series apart. Each has its own weights.
-        model: the column that names each row's model, in a table with a row for each model.
-        level: the column that holds each row's quantile level.
-        issued: the column that says when each forecast was made, or in which fold. No row learns
-            from a later outcome.
-        pooled: the series share weights, and rows of one date do not see each other's outcomes.
-        delay: how late outcomes arrive: a number of rows, or a span of time such as "2D".
-        update_every: for how many rows, or for how long, the weights stay as they are.
-        quantiles: combine each level of columns such as "ets-lo-90" or "ets_q0.1" under its
-            pinball loss. That is the default where a table has no other forecasts.
-        coverage: in per cent, of the intervals whose names state none, as "ets_lower" does.
-        out: a folder for the tables as CSV, results.nc, figures/ and report.html.
-        **reading: sheet, delimiter, header_row, decimal, date_column, date_order, row_order,
-            ignore, keep or missing, where a file can be read in several ways.
+        outcome: The column that is being forecast. Give either this or `losses`.
+        losses: Whether the cells are the experts' losses, so that there is no outcome.
+        loss: "square" (the default), "absolute", "percentage", "log", or a `Loss` such as
+            `Pinball(0.9)`.
+        forecasters: One forecaster, or {label: forecaster}. The default is ML-Poly, BOA and
+            AdaHedge, with the gradient trick if there is an outcome. Under log loss it is Bayes'
+            rule and BOA. None of them depends on the table's units or on its later rows.
+        switches: How many switches the best path in hindsight may make. The default is 5.
+        experts: The columns that hold forecasts. By default they are detected.
+        series: The column, or columns, that tell many series apart. Each has its own weights.
+        model: The column that names each row's model, in a table with a row for each model.
+        level: The column that holds each row's quantile level.
+        issued: The column that says when each forecast was made, or in which fold. No row learns
+            from an outcome later than that.
+        pooled: Whether the series share weights. Rows of one date do not see each other's outcomes.
+        delay: How late outcomes arrive, as a number of rows or a span of time such as "2D". The
+            default is 0.
+        update_every: For how many rows, or for how long, the weights stay fixed. The default is 1.
+        quantiles: Whether to combine each level of columns such as "ets-lo-90" or "ets_q0.1" under
+            its pinball loss. A table with no other forecasts is treated so by default.
+        coverage: The coverage, in per cent, of intervals whose names state none, like "ets_lower".
+        out: A folder for the tables as CSV, results.nc, figures/ and report.html. By default
+            nothing is written.
+        **reading: For a file that can be read in several ways: `sheet`, `delimiter`, `header_row`,
+            `decimal`, `date_column`, `date_order`, `row_order`, `ignore`, `keep` or `missing`.
+
+    Returns:
+        A `Replay`. Its `scores` have a row for each method, its `predictions` and `weights` cover
+        every row of the table, and its `next_weights` are those to use next. All are DataFrames.
 
     Raises:
-        InputError: the table is wrong or ambiguous, or `out` holds files that are not a replay's.
+        InputError: The table is wrong or ambiguous, or `out` holds files that are not a replay's.
+
+    Examples:
+        >>> import pandas as pd
+        >>> import regretlab as rl
+        >>> table = pd.DataFrame({
+        ...     "sales": [10.0, 12.0, 11.0, 14.0, None],
+        ...     "ets": [10.5, 11.5, 11.5, 13.0, 14.0],
+        ...     "naive": [8.0, 10.0, 12.0, 11.0, 14.0],
+        ... })
+        >>> result = rl.replay(table, "sales", forecasters=rl.FollowTheLeader(), switches=0)
+        >>> result.scores.loc["best expert", "detail"]
+        'ets'
+        >>> result.predictions["followtheleader"].tolist()
+        [9.25, 11.5, 11.5, 13.0, 14.0]
     """
     given = {"outcome": outcome, "loss": loss, "forecasters": forecasters, "switches": switches}
     given |= {"series": series, "delay": delay, "update_every": update_every, "coverage": coverage}
@@ -104,26 +129,26 @@ def replay(
     if folder is not None:
         _check_folder(folder, request)
     history = request.read()
-    result, entries = _replayed(history, request)
+    result, entries = _compute(history, request)
     if folder is not None:
         _write(folder, request, history, result, entries)
     return result
 
 
-def replay_aloud(source: Path, folder: Path, overrides: Sequence[str], **given: Any) -> None:
-    """As `replay`, but it prints each part as soon as it is known."""
+def replay_and_print(source: Path, folder: Path, overrides: Sequence[str], **given: Any) -> None:
+    """Do what `replay` does for the command line, printing each part as soon as it is known."""
     request = request_for(source, overrides, **given)
     _check_folder(folder, request)
     history = request.read()
-    said, left_out = [*detected(history)], history.table.left_out_notes
-    print_notes(note for note in said if note not in left_out)
+    first_notes, left_out = [*detection_notes(history)], history.table.left_out_notes
+    print_notes(note for note in first_notes if note not in left_out)
     title, table, _ = comparison.shown_roles(history)
     print_table(table, title)
-    result, entries = _replayed(history, request)
+    result, entries = _compute(history, request)
     parts = comparison.shown_parts(history, result, _MOST_ROWS, with_roles=False)
     for title, table, _ in comparison.shown_scores(history, result), *parts:
         print_table(table, title)
-    if later := result.notes[len(said) :]:
+    if later := result.notes[len(first_notes) :]:
         print_notes(["", *later], "yellow")
     page = _write(folder, request, history, result, entries)
     files = [name for table, name in _TABLES.items() if getattr(result, table) is not None]
@@ -131,18 +156,18 @@ def replay_aloud(source: Path, folder: Path, overrides: Sequence[str], **given: 
 
 
 @usual_settings()
-def _replayed(history: History, request: Request) -> tuple[Replay, dict[str, Entry]]:
-    """The result, and each method's losses for the figures."""
+def _compute(history: History, request: Request) -> tuple[Replay, dict[str, Entry]]:
+    """Return the result, and each method's losses for the figures."""
     budget = whole_numbers("switches", request.switches, 0)
     if budget.ndim:
         raise InputError(f"switches must be one whole number, not {request.switches!r:.80}")
     delay = rows_or_span("delay", request.delay, 0)
     knowledge = knowledge_of(history, delay, rows_or_span("update_every", request.update_every, 1))
     forecasters = _labelled(request.forecasters, history)
-    notes = [*detected(history), knowledge.sentence]
+    notes = [*detection_notes(history), knowledge.sentence]
     with ThreadPoolExecutor() as threads:  # one loop keeps only one core busy
         others = threads.submit(baselines.baselines, history, int(budget), notes)
-        plans = planned(history, knowledge, forecasters, int(budget))
+        plans = plan_forecasters(history, knowledge, forecasters, int(budget))
         plays = play_all(history, knowledge, plans, threads)
     entries = {label: _entry(history, play) for label, play in plays.items()} | others.result()
     overall, by_series, by_level = scores.score_tables(history, knowledge, entries)
@@ -165,7 +190,10 @@ def _replayed(history: History, request: Request) -> tuple[Replay, dict[str, Ent
     return result, entries
 
 
-def _labelled(forecasters: Any, history: History) -> Mapping[str, Any]:
+def _labelled(
+    forecasters: Forecaster | Mapping[str, Forecaster] | None, history: History
+) -> Mapping[str, Forecaster]:
+    """Return the forecasters by label, and refuse names that would clash in the result's tables."""
     if forecasters is None:
         forecasters = default_forecasters(history)
     elif not isinstance(forecasters, Mapping):
@@ -180,10 +208,10 @@ def _labelled(forecasters: Any, history: History) -> Mapping[str, Any]:
 
 
 def _entry(history: History, play: Play) -> Entry:
-    own = play.losses if play.predictions is None else play.predictions
-    if history.taus is not None:  # they were put in order after they were played
-        return baselines.entry_of(history, own[history.scored], ONLINE, _described(play))
-    return Entry(play.losses[history.scored], own[history.scored], ONLINE, _described(play))
+    values = play.losses if play.predictions is None else play.predictions
+    if history.taus is not None:  # the quantiles were sorted after play, so score them again
+        return baselines.entry_of(history, values[history.scored], ONLINE, _described(play))
+    return Entry(play.losses[history.scored], values[history.scored], ONLINE, _described(play))
 
 
 def _described(play: Play) -> str:
@@ -191,7 +219,7 @@ def _described(play: Play) -> str:
 
 
 def _predictions(history: History, plays: Mapping[str, Play]) -> pd.DataFrame:
-    columns: dict[str, Any] = {name: own.array for name, own in history.labels.items()}
+    columns: dict[str, Any] = {name: labels.array for name, labels in history.labels.items()}
     columns["status"] = history.status
     if history.outcomes is not None:
         columns["outcome"] = history.outcomes
@@ -220,14 +248,14 @@ def _next_weights(history: History, plays: Mapping[str, Play]) -> pd.DataFrame:
 
 
 def _after_labels(labels: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
-    """The table has the rows of `labels` once for each forecaster."""
-    for at, (name, own) in enumerate(labels.items()):
-        table.insert(at, name, pd.concat([own] * (len(table) // len(own))).array)
+    """Put `labels` before the columns of a table that has their rows once per forecaster."""
+    for at, (name, column) in enumerate(labels.items()):
+        table.insert(at, name, pd.concat([column] * (len(table) // len(column))).array)
     return table
 
 
 def _check_folder(folder: Path, request: Request) -> None:
-    """Call this before long work, so that a refusal comes at once."""
+    """Refuse a folder in which writing would overwrite the source or the user's other files."""
     check_folder(folder)
     check_outputs(folder)
     for name in (*_TABLES.values(), TABLE):
@@ -240,21 +268,20 @@ def _check_folder(folder: Path, request: Request) -> None:
 def _write(
     folder: Path, request: Request, history: History, result: Replay, entries: Mapping[str, Entry]
 ) -> Path:
-    """Writes everything, and returns the report's path."""
+    """Write the tables, results and report, and return the report's path."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).touch()
     for table, name in _TABLES.items():
-        if (frame := getattr(result, table)) is None:  # an earlier replay's must not pass for it
+        if (frame := getattr(result, table)) is None:  # remove an earlier replay's table
             (folder / name).unlink(missing_ok=True)
         else:
             write_csv(frame, folder / name)
-    own = sections(history, result, entries)
     return store_and_report(
         result.results,
         folder,
         config_text=request.config_text,
         title=request.title,
-        sections=own,
+        sections=sections(history, result, entries),
         replayed=result._page(result),
         figures=not history.is_batch,  # they would draw series as if they were a sweep
     )

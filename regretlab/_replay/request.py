@@ -1,8 +1,9 @@
-"""What a replay is asked to do, from arguments or from a config."""
+"""Collects the options of a replay, from arguments or from a config."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -10,36 +11,40 @@ from regretlab._config import kinds
 from regretlab._config.config import Keys, labelled_forecaster, opened_config
 from regretlab._config.data_files import READER_KEYS, Files
 from regretlab._config.objects import at, field_value
+from regretlab._protocol.forecaster import Forecaster
 from regretlab._protocol.parameters import FieldSpec
 from regretlab._regimes.forecasts import Forecasts
 from regretlab._regimes.loss_table import LossTable
 from regretlab._replay.history import History, read_history
 from regretlab._tables.layout.read import ROLE_OPTIONS
-from regretlab._tables.table import READ_OPTIONS
+from regretlab._tables.table import READ_OPTIONS, TableSource
 from regretlab._util.errors import InputError, unknown
 
+_SCORING = ("outcome", "losses", "loss", "forecasters", "switches", "delay", "update_every")
 _LAYOUT = (*ROLE_OPTIONS, "series", "pooled", "quantiles", "coverage")
 
 
 @dataclass(frozen=True)
 class Request:
-    source: Any  # a path or a DataFrame
+    """The arguments of `replay`, with their defaults filled in. Their values are checked later."""
+
+    source: TableSource
     title: str
-    outcome: Any = None
+    outcome: str | None = None
     losses: bool = False
     loss: Any = None
-    forecasters: Any = None
-    switches: Any = 5
-    experts: Any = ()
-    series: Any = ()
-    model: Any = None
-    level: Any = None
-    issued: Any = None
-    pooled: Any = False
-    delay: Any = 0
-    update_every: Any = 1
-    quantiles: Any = False
-    coverage: Any = None
+    forecasters: Forecaster | Mapping[str, Forecaster] | None = None
+    switches: int = 5
+    experts: str | Sequence[str] = ()
+    series: str | Sequence[str] = ()
+    model: str | None = None
+    level: str | None = None
+    issued: str | None = None
+    pooled: bool = False
+    delay: int | str | timedelta = 0
+    update_every: int | str | timedelta = 1
+    quantiles: bool = False
+    coverage: float | None = None
     config_text: str = ""
     reading: dict[str, Any] = field(default_factory=dict)
 
@@ -59,20 +64,14 @@ class _ReplayConfig(Keys):
     forecasters: dict[str, dict[str, Any]] | None = None
 
 
-def request_for(source: Any, overrides: Sequence[str] = (), /, **given: Any) -> Request:
-    """`given` are fields of a `Request` and of `ReadOptions`. None leaves one as it was."""
-    own = [
-        "outcome",
-        "losses",
-        "loss",
-        "forecasters",
-        "switches",
-        "delay",
-        "update_every",
-        *_LAYOUT,
-    ]
-    for name in given.keys() - {*own, *READ_OPTIONS}:
-        raise unknown("option", name, [*own, *READ_OPTIONS, "out"])
+def request_for(source: TableSource, overrides: Sequence[str] = (), /, **given: Any) -> Request:
+    """Build a request from a table or a config, and the options `given`.
+
+    Those are fields of `Request` and `ReadOptions`. None leaves the config's value or the default.
+    """
+    options = [*_SCORING, *_LAYOUT, *READ_OPTIONS]
+    for name in given.keys() - set(options):
+        raise unknown("option", name, [*options, "out"])
     keys: dict[str, Any] = {"source": source, "title": "Replay"}
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
@@ -81,12 +80,12 @@ def request_for(source: Any, overrides: Sequence[str] = (), /, **given: Any) -> 
             keys = _from_config(path, overrides)
         elif overrides:
             raise InputError(f"--set changes a config, and {path.name} is a table: use its flags")
-    keys |= _stated(given)
+    keys |= _without_none(given)
     reading = {name: keys.pop(name) for name in READ_OPTIONS if name in keys}
     return Request(**keys, reading=reading)
 
 
-def _stated(keys: dict[str, Any]) -> dict[str, Any]:
+def _without_none(keys: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in keys.items() if value is not None}
 
 
@@ -100,8 +99,8 @@ def _from_config(path: Path, overrides: Sequence[str]) -> dict[str, Any]:
             for label, table in (config.forecasters or {}).items()
         }
     keys |= {"title": config.title or path.stem, "config_text": text}
-    keys |= _stated({"delay": config.delay, "update_every": config.update_every})
-    return keys | _stated({"forecasters": forecasters or None, "switches": config.budget})
+    keys |= _without_none({"delay": config.delay, "update_every": config.update_every})
+    return keys | _without_none({"forecasters": forecasters or None, "switches": config.budget})
 
 
 def _table_keys(keys: dict[str, Any], files: Files) -> dict[str, Any]:
@@ -112,7 +111,7 @@ def _table_keys(keys: dict[str, Any], files: Files) -> dict[str, Any]:
     for key in keys.keys() - set(known):
         raise unknown("key", key, known)
     source, reading = files.source(keys)
-    keys.pop("sleeping", None)  # in a replay, an empty cell always means that
+    keys.pop("sleeping", None)  # in a replay, an empty cell always means a sleeping expert
     if "loss" in keys:
         with at("loss"):
             keys["loss"] = field_value(keys["loss"], FieldSpec(), files)

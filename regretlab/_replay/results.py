@@ -1,4 +1,4 @@
-"""A forecaster's runs as the Dataset that `simulate` would give."""
+"""Labels a forecaster's runs as the Dataset that `simulate` would give."""
 
 from collections.abc import Mapping
 
@@ -18,12 +18,15 @@ _OF_ONE_ROUND = ("weights", "prediction")
 
 
 def as_result(
-    history: History, knowledge: Knowledge, sweep: Sweep, found: Mapping[str, np.ndarray]
+    history: History, knowledge: Knowledge, sweep: Sweep, variables: Mapping[str, np.ndarray]
 ) -> xr.Dataset:
-    """`found` has every row. Past the end of a shorter run, its totals stay and the rest is NaN."""
+    """Return a Dataset of `variables`, which have every row, at the sweep's checkpoints.
+
+    Past the end of a shorter run, its totals stay as they are and the rest is NaN.
+    """
     places, reached = _places(history, sweep.checkpoints_of(sweep.panels[0]))
     kept = np.flatnonzero(history.scored)[places]
-    arrays = {name: values[kept].astype(float) for name, values in found.items()}
+    arrays = {name: values[kept].astype(float) for name, values in variables.items()}
     for name, values in arrays.items():
         values[~reached] = np.nan if name in _OF_ONE_ROUND else values[~reached]
         values[history.rounds == 0] = np.nan if name in _OF_ONE_ROUND else 0
@@ -47,7 +50,10 @@ def as_result(
 
 
 def _places(history: History, checkpoints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[runs, checkpoints]: the position among the scored rows, and whether the run gets so far."""
+    """Return each checkpoint's position among the scored rows, and whether its run reaches it.
+
+    Both are [runs, checkpoints].
+    """
     rounds = history.rounds[:, None]
     last = np.cumsum(rounds)[:, None] - np.maximum(rounds - checkpoints, 0)
     return last - 1, checkpoints <= rounds
@@ -56,7 +62,10 @@ def _places(history: History, checkpoints: np.ndarray) -> tuple[np.ndarray, np.n
 def beside_average(
     history: History, result: xr.Dataset, losses: np.ndarray, average: np.ndarray
 ) -> xr.Dataset:
-    """With what the report draws beside a forecaster. The losses are of the scored rows."""
+    """Add the outcomes, the plain average's loss and the gain over it, for the report.
+
+    `losses` and `average` are the losses of the forecaster and of the average on the scored rows.
+    """
     places, reached = _places(history, result["t"].values)
 
     def total(values: np.ndarray) -> np.ndarray:
@@ -65,8 +74,8 @@ def beside_average(
         return np.where(history.rounds[:, None] > 0, totals, 0)
 
     def named(values: np.ndarray, name: str) -> xr.Variable:
-        found = xr.Variable(("series", "t"), values, {"long_name": name})
-        return found if history.is_batch else found[0]
+        variable = xr.Variable(("series", "t"), values, {"long_name": name})
+        return variable if history.is_batch else variable[0]
 
     with np.errstate(invalid="ignore"):  # both may be infinite
         gain = named(total(average - losses), "gain over the plain average")
@@ -81,7 +90,7 @@ def beside_average(
 
 
 def _over_series(history: History, result: xr.Dataset, measured: list[str]) -> xr.Dataset:
-    """The runs were labelled as seeds, and with what holds only for the longest of them."""
+    """Relabel the runs from seeds to series, and drop what holds only for the longest one."""
     labels = history.runs.iloc[:, 0]
     for _, other in history.runs.iloc[:, 1:].items():
         labels = labels.astype(str) + ", " + other.astype(str)
@@ -95,8 +104,8 @@ def _over_series(history: History, result: xr.Dataset, measured: list[str]) -> x
         {n: result[n].expand_dims(seed=seed_array(range(1)), axis=1) for n in measured}
     )
     result["precision"] = result["precision"].broadcast_like(result["series"])
-    own = ("loss_range", "_tuned")
-    result.attrs = {name: value for name, value in result.attrs.items() if not name.endswith(own)}
+    per_run = ("loss_range", "_tuned")
+    result.attrs = {key: value for key, value in result.attrs.items() if not key.endswith(per_run)}
     kind = "LossTable" if history.loss is None else "Forecasts"
     levels = history.layout.levels
     at_levels = "" if levels is None else f", at {counted(len(levels), 'quantile level')}"

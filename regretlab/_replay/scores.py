@@ -1,7 +1,6 @@
-"""Each method's score: overall, for each series, and for each quantile level."""
+"""Scores each method overall, in each series, and at each quantile level."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -29,25 +28,26 @@ Columns = dict[str, np.ndarray]  # each [groups, methods]
 def score_tables(
     history: History, knowledge: Knowledge, entries: Mapping[str, Entry]
 ) -> tuple[pd.DataFrame, pd.DataFrame | None, pd.DataFrame | None]:
+    """Return the scores overall, by series and by level. The last two may be None."""
     layout, methods = history.layout, pd.Index(list(entries), name="method")
     series, levels = layout.series[history.at], layout.levels
     intervals = dict(_intervals(history, entries))
     overall = _columns(history, knowledge, entries, np.zeros_like(series), intervals)
     by_series = by_level = None
     if len(layout.keys.columns):
-        own = _columns(history, knowledge, entries, series, intervals)
-        ratios = own[RELATIVE][~np.isnan(own[RELATIVE]).any(axis=1)]
+        columns = _columns(history, knowledge, entries, series, intervals)
+        ratios = columns[RELATIVE][~np.isnan(columns[RELATIVE]).any(axis=1)]
         overall[SCALE_FREE] = ratios.mean(axis=0)[None] if len(ratios) else overall[TOTAL] * np.nan
-        by_series = _frame(own, layout.keys, methods)
+        by_series = _frame(columns, layout.keys, methods)
         if levels is None and not history.pooled:
             details = [entry.by_run or [""] * len(layout.keys) for entry in entries.values()]
             by_series["detail"] = np.array(details, object).T.ravel()
     if levels is not None:
         outcomes = np.asarray(history.outcomes)[history.scored]
         below = {BELOW: [outcomes <= entry.predictions for entry in entries.values()]}
-        own = _columns(history, knowledge, entries, history.level, below)
-        del own["CRPS"]
-        by_level = _frame(own, pd.DataFrame({QUANTILE: levels}), methods)
+        columns = _columns(history, knowledge, entries, history.level, below)
+        del columns["CRPS"]
+        by_level = _frame(columns, pd.DataFrame({QUANTILE: levels}), methods)
     scores = _frame(overall, pd.DataFrame(index=range(1)), methods)
     scores.insert(3, "chosen", [entry.chosen for entry in entries.values()])
     scores.insert(4, "detail", [entry.detail for entry in entries.values()])
@@ -66,13 +66,16 @@ def _columns(
     knowledge: Knowledge,
     entries: Mapping[str, Entry],
     groups: np.ndarray,
-    shares: Mapping[str, Any],
+    shares: Mapping[str, Iterable[np.ndarray]],
 ) -> Columns:
-    """`groups` has every row. `shares` are [methods, scored rows], to average where not NaN."""
+    """Return each score for each group of rows. `groups` gives every row's group.
+
+    Each of `shares` is [methods, scored rows], and is averaged where it is not NaN.
+    """
     count, groups = groups.max() + 1, groups[history.scored]
 
-    def sums(rows: Any) -> np.ndarray:
-        return np.column_stack([np.bincount(groups, own, count) for own in rows])
+    def sums(rows: Iterable[np.ndarray]) -> np.ndarray:
+        return np.column_stack([np.bincount(groups, row, count) for row in rows])
 
     totals = sums(entry.losses for entry in entries.values())
     with np.errstate(all="ignore"):
@@ -90,7 +93,7 @@ def _columns(
         if history.taus is not None:
             columns["CRPS"] = 2 * means
         for name, rows in shares.items():
-            columns[name] = sums(map(np.nan_to_num, rows)) / sums(~np.isnan(own) for own in rows)
+            columns[name] = sums(map(np.nan_to_num, rows)) / sums(~np.isnan(row) for row in rows)
     return columns | _tests(history, knowledge, entries, groups, count)
 
 
@@ -101,14 +104,18 @@ def _tests(
     groups: np.ndarray,
     count: int,
 ) -> Columns:
-    """Rows that share a date are not independent, so where they can, their losses are summed."""
+    """Return the p-values of each method against the plain average and the best expert.
+
+    Rows of one date are not independent, so in a group of several series or levels their losses are
+    summed.
+    """
     run, losses = history.run[history.scored], {name: e.losses for name, e in entries.items()}
     unknown = np.zeros(count, int)
     np.maximum.at(unknown, groups, knowledge.lags[run])
     if history.pooled or not np.array_equal(groups, run):
         width = history.when.max() + 1
         cells, times = pd.factorize(groups * width + history.when[history.scored], sort=True)
-        groups, losses = times // width, {n: np.bincount(cells, own) for n, own in losses.items()}
+        groups, losses = times // width, {n: np.bincount(cells, loss) for n, loss in losses.items()}
     lengths = np.bincount(groups, minlength=count)
     test = DieboldMariano(lengths[lengths > 0], unknown[lengths > 0])
     columns = {name: np.full((count, len(entries)), np.nan) for name in TESTS.values()}
@@ -119,8 +126,11 @@ def _tests(
     return columns
 
 
-def _intervals(history: History, entries: Mapping[str, Entry]) -> Iterator[tuple[str, Any]]:
-    """For each central interval, whether it holds the outcome, in the rows of its lower end."""
+def _intervals(history: History, entries: Mapping[str, Entry]) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each central interval's name, and whether it holds the outcome.
+
+    That is [methods, scored rows], and NaN except in the rows of the interval's lower level.
+    """
     if (levels := history.layout.levels) is None:
         return
     outcomes, scored = np.asarray(history.outcomes)[history.scored], history.scored
@@ -135,7 +145,8 @@ def _intervals(history: History, entries: Mapping[str, Entry]) -> Iterator[tuple
 
 
 def cautions(scores: pd.DataFrame) -> list[str]:
+    """Return a note that names the forecasters which lost to the plain average, if any did."""
     totals = scores[TOTAL][scores["chosen"] == ONLINE]
     worse = totals.index[totals > totals[AVERAGE] + 1e-9 * abs(totals[AVERAGE])]
     names = ", ".join(map(quote, worse))
-    return [f"On this table the plain average did better than {names}."] * bool(len(worse))
+    return [f"On this table the plain average did better than {names}."] if len(worse) else []

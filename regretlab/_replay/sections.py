@@ -1,4 +1,4 @@
-"""The replay's own part of the report."""
+"""Builds the sections and figures that a replay adds to the report."""
 
 from collections.abc import Iterator, Mapping
 
@@ -35,6 +35,7 @@ def sections(history: History, result: Replay, entries: Mapping[str, Entry]) -> 
 
 
 def _savings(history: History, entries: Mapping[str, Entry]) -> Picture:
+    """Return a picture of each method's running saving on the plain average."""
     rows = np.flatnonzero(history.scored)
     order = np.argsort(history.when[rows] * history.is_batch, kind="stable")
     when = _times(history, rows[order])
@@ -53,12 +54,12 @@ def _savings(history: History, entries: Mapping[str, Entry]) -> Picture:
 
 
 def _latest(history: History, result: Replay) -> Picture:
-    """Of the first series."""
+    """Return a picture of the first forecaster's latest predictions in the first series."""
     layout, label = history.layout, result.scores.index[0]
-    own = np.flatnonzero((layout.series[history.at] == 0) & (history.level == 0))
-    rows, predicted = own[-_LATEST_ROWS:], result.predictions[label].to_numpy()
+    series_rows = np.flatnonzero((layout.series[history.at] == 0) & (history.level == 0))
+    rows, predicted = series_rows[-_LATEST_ROWS:], result.predictions[label].to_numpy()
     when, outcomes = _times(history, rows), (layout.outcome, np.asarray(history.outcomes)[rows])
-    place = f"the last {_LATEST_ROWS} rows" if len(own) > _LATEST_ROWS else "every row"
+    place = f"the last {_LATEST_ROWS} rows" if len(series_rows) > _LATEST_ROWS else "every row"
     if len(layout.keys) > 1:
         place += " of " + ", ".join(f"{name} {key.iloc[0]}" for name, key in layout.keys.items())
     if layout.levels is not None:
@@ -74,7 +75,7 @@ def _latest(history: History, result: Replay) -> Picture:
 
 
 def _ratios(history: History, scores: pd.DataFrame, entries: Mapping[str, Entry]) -> Picture:
-    online = [name for name, own in entries.items() if own.chosen == ONLINE and name != AVERAGE]
+    online = [name for name, entry in entries.items() if entry.chosen == ONLINE and name != AVERAGE]
     column = scores.iloc[:, len(history.layout.keys.columns) :][RELATIVE]
     ratios = {name: column[name].to_numpy() for name in [*online, BEST_EXPERT]}
     caption = "How many series have at most each ratio. Left of 1, the plain average is beaten."

@@ -1,4 +1,4 @@
-"""The Diebold–Mariano test, for many series at once."""
+"""Computes the Diebold–Mariano test for many series at once."""
 
 import numpy as np
 from scipy.special import stdtr
@@ -8,7 +8,9 @@ _ROUNDING = 1e-12
 
 
 class DieboldMariano:
-    """Two-sided, with Newey–West variance and the correction of Harvey, Leybourne and Newbold.
+    """A two-sided test of whether two methods have the same expected loss.
+
+    It uses the Newey–West variance, and the correction of Harvey, Leybourne and Newbold.
 
     Args:
         lengths: [series], each at least 1. Their losses lie end to end.
@@ -22,29 +24,29 @@ class DieboldMariano:
         self.testable = lengths >= np.maximum(_FEWEST_TIMES, self.lags + 2)
         self.correction = (n - unknown) * (n - unknown - 1) / n**2
         rows = np.arange(lengths.sum())
-        back = rows - self._each(self.lags + 1)
-        self.back = np.where(back >= self._each(self.starts), back, len(rows))
-        self.is_late = rows >= self._each(self.starts + lengths - self.lags - 1)
+        back = rows - self._per_row(self.lags + 1)
+        self.back = np.where(back >= self._per_row(self.starts), back, len(rows))
+        self.is_late = rows >= self._per_row(self.starts + lengths - self.lags - 1)
 
-    def _each(self, values: np.ndarray) -> np.ndarray:
+    def _per_row(self, values: np.ndarray) -> np.ndarray:
         return np.repeat(values, self.lengths)
 
     def _sums(self, values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, self.starts)
 
     def p_values(self, losses: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """[series]. NaN where the two do not differ, a loss is infinite, or the series is short."""
+        """Return each series' p-value: NaN for equal or infinite losses, or a short series."""
         with np.errstate(all="ignore"):
             differences = losses - others
             means = self._sums(differences) / self.lengths
-            differences -= self._each(means)
+            differences -= self._per_row(means)
             sizes = np.maximum.reduceat(np.abs(differences), self.starts)
             varies = sizes > _ROUNDING * np.maximum.reduceat(np.abs(others), self.starts)
-            differences /= self._each(sizes)
-            # Newey–West is the sum of squares of every moving sum, those that hang over included.
-            totals = np.cumsum(np.where(self._each(varies), differences, 0))
+            differences /= self._per_row(sizes)
+            # Newey–West is the sum of the squared moving sums, with the partial ones at the ends.
+            totals = np.cumsum(np.where(self._per_row(varies), differences, 0))
             windows = totals - np.append(totals, 0)[self.back]
             variances = self._sums(windows**2 + self.is_late * totals**2) / (self.lags + 1)
             statistics = self.lengths * means / sizes * np.sqrt(self.correction / variances)
-        found = 2 * stdtr(self.lengths - 1, -np.abs(statistics))
-        return np.where(self.testable & varies, found, np.nan)
+        p = 2 * stdtr(self.lengths - 1, -np.abs(statistics))
+        return np.where(self.testable & varies, p, np.nan)
