@@ -50,7 +50,7 @@ def loop(
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
     """Return each row's loss and recorded variables.
 
-    At most `buffer_size` rows wait to be learned at once. With 0, each row is learned as it is played.
+    At most `buffer_size` rows wait to be learned. With 0, each row is learned as it is played.
     """
 
     def step(before: tuple[Carry, Any], place: tuple[jax.Array, Rows]) -> Any:

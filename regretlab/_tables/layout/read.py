@@ -1,4 +1,4 @@
-"""Arranges a table by its columns' roles: a row per series and date, and a column per expert."""
+"""Arranges a table by its columns' roles: a row per series and date, a column per expert."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
