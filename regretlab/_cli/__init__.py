@@ -1,1 +1,1 @@
-"""The `regretlab` command."""
+"""Implements the `regretlab` command line."""

@@ -1,6 +1,6 @@
-"""The `regretlab` command.
+"""Declares the subcommands of `regretlab`, with their options and help texts.
 
-The top imports only typer and the standard library, so that `--help` answers at once.
+Each imports what it needs when it runs, so that `--help` answers without loading JAX.
 """
 
 import enum
@@ -54,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     collect_rarely()
     try:
         typer.main.get_command(_program)(arguments, prog_name="regretlab")
-    except (KeyboardInterrupt, SystemExit) as stop:  # typer makes the one the other, in silence
+    except (KeyboardInterrupt, SystemExit) as stop:  # typer turns Ctrl-C into a silent exit
         if getattr(stop, "code", INTERRUPTED) != INTERRUPTED:
             raise
         print(" ".join(["Interrupted.", *getattr(stop, "__notes__", ())]).strip(), file=sys.stderr)
@@ -74,11 +74,11 @@ def _options(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Regret experiments, swept fast. To start: regretlab init study.toml"""
+    """Simulate regret experiments in online learning. To start: regretlab init study.toml"""
 
 
 def _command(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds NAME_command as NAME, with a line for whatever the user can put right."""
+    """Register NAME_command as NAME, and print errors that the user can fix as one line."""
     name = command.__name__.removesuffix("_command")
 
     @functools.wraps(command)
@@ -104,7 +104,7 @@ def _command(command: Callable[..., None]) -> Callable[..., None]:
     return _program.command(name)(guarded)
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
@@ -137,7 +137,7 @@ def init_command(
 @_command
 def list_command(
     kind: Annotated[
-        str | None, typer.Argument(metavar="KIND", help="Explain just this one, in full.")
+        str | None, typer.Argument(metavar="KIND", help="Explain this kind in full.")
     ] = None,
 ) -> None:
     """List the forecasters, regimes and other kinds, with their keys."""
@@ -154,41 +154,51 @@ def replay_command(
     losses: Annotated[
         bool, typer.Option("--losses", help="The cells are losses, and there is no outcome.")
     ] = False,
-    out: Annotated[Path | None, _option("DIR", "By default results/NAME-replay.")] = None,
+    out: Annotated[
+        Path | None, _option("DIR", "The output folder; results/NAME-replay by default.")
+    ] = None,
     loss: Annotated[
         str | None, _option("NAME", "square (the default), absolute, percentage, log or pinball.")
     ] = None,
-    tau: Annotated[float | None, _option("LEVEL", "The quantile of pinball loss, as 0.9.")] = None,
+    tau: Annotated[
+        float | None, _option("LEVEL", "The quantile level of pinball loss, such as 0.9.")
+    ] = None,
     switches: Annotated[
-        int | None, _option("K", "How many the best path in hindsight may make; 5 by default.")
+        int | None, _option("K", "Switches allowed to the best path in hindsight; 5 by default.")
     ] = None,
     experts: Annotated[
-        list[str] | None, _option("COLUMN", "Only these hold forecasts. Repeatable.")
+        list[str] | None, _option("COLUMN", "Use only these columns as forecasts. Repeatable.")
     ] = None,
     series: Annotated[
-        list[str] | None, _option("COLUMN", "It tells many series apart. Repeatable.")
+        list[str] | None, _option("COLUMN", "A column that names each row's series. Repeatable.")
     ] = None,
-    model: Annotated[str | None, _option("COLUMN", "It names each row's model.")] = None,
-    level: Annotated[str | None, _option("COLUMN", "It holds each row's quantile level.")] = None,
+    model: Annotated[
+        str | None, _option("COLUMN", "The column that names each row's model.")
+    ] = None,
+    level: Annotated[
+        str | None, _option("COLUMN", "The column that holds each row's quantile level.")
+    ] = None,
     issued: Annotated[
-        str | None, _option("COLUMN", "It says when each forecast was made, or in which fold.")
+        str | None, _option("COLUMN", "The column of each forecast's cutoff date or fold.")
     ] = None,
-    pooled: Annotated[bool, typer.Option("--pooled", help="The series share weights.")] = False,
+    pooled: Annotated[bool, typer.Option("--pooled", help="Share weights across series.")] = False,
     delay: Annotated[
-        str | None, _option("ROWS|SPAN", "How late outcomes arrive, as 2 or 36h.")
+        str | None, _option("ROWS|SPAN", "How late outcomes arrive, such as 2 or 36h.")
     ] = None,
     update_every: Annotated[
-        str | None, _option("ROWS|SPAN", "How often weights are renewed, as 24 or 1D.")
+        str | None, _option("ROWS|SPAN", "How often the weights are updated, such as 24 or 1D.")
     ] = None,
     quantiles: Annotated[
         bool, typer.Option("--quantiles", help="Combine columns such as ets-lo-90 or ets_q0.1.")
     ] = False,
     coverage: Annotated[
-        float | None, _option("PERCENT", "Of intervals whose names state none, as ets_lower.")
+        float | None, _option("PERCENT", "The coverage of intervals named like ets_lower.")
     ] = None,
-    sheet: Annotated[str | None, _option("NAME", "The workbook's sheet.")] = None,
+    sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook to read.")] = None,
     delimiter: Annotated[str | None, _option("NAME", "comma, semicolon, tab, pipe, space.")] = None,
-    header_row: Annotated[int | None, _option("NUMBER", "The row of names; 0 for none.")] = None,
+    header_row: Annotated[
+        int | None, _option("NUMBER", "The row of column names; 0 for none.")
+    ] = None,
     decimal: Annotated[str | None, _option("point|comma", "The decimal mark.")] = None,
     date_column: Annotated[str | None, _option("COLUMN", "The column that dates the rows.")] = None,
     date_order: Annotated[
@@ -197,12 +207,18 @@ def replay_command(
     row_order: Annotated[
         str | None, _option("date|file|reverse", "Sort the rows, keep their order, or reverse it.")
     ] = None,
-    ignore: Annotated[list[str] | None, _option("COLUMN", "Leave it out. Repeatable.")] = None,
-    keep: Annotated[list[str] | None, _option("COLUMN", "Read it as numbers. Repeatable.")] = None,
-    missing: Annotated[list[str] | None, _option("TEXT", "It means no value. Repeatable.")] = None,
+    ignore: Annotated[
+        list[str] | None, _option("COLUMN", "Leave a column out. Repeatable.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, _option("COLUMN", "Use a column that would be left out. Repeatable.")
+    ] = None,
+    missing: Annotated[
+        list[str] | None, _option("TEXT", "Text that marks a missing value. Repeatable.")
+    ] = None,
     overrides: Overrides = None,
 ) -> None:
-    """Weigh the forecasts in your own table, row by row.
+    """Combine the forecasts in your own table, row by row.
 
     Compares with the plain average and the best choices in hindsight. Writes every row's weights
     and predictions, next round's weights, and a report. Leave the outcome empty in the last rows
@@ -286,12 +302,12 @@ def reproduce_command(
         typer.Option(
             "--format",
             case_sensitive=False,
-            help="Repeat it for several; by default PNG and PDF.",
+            help="The figures' file format; PNG and PDF by default. Repeatable.",
         ),
     ] = None,
-    panels: Annotated[bool, typer.Option("--panels", help="Write each panel alone too.")] = False,
+    panels: Annotated[bool, typer.Option("--panels", help="Also write each panel alone.")] = False,
     slides: Annotated[
-        bool, typer.Option("--slides", help="Write each panel as a slide too, in large type.")
+        bool, typer.Option("--slides", help="Also write each panel as a slide, in large type.")
     ] = False,
     show_names: Annotated[bool, typer.Option("--list", help="List the figures, and stop.")] = False,
 ) -> None:
@@ -341,7 +357,7 @@ def run_command(
         Path, typer.Argument(metavar="CONFIG", help="A TOML file; `regretlab init` writes one.")
     ],
     out: Annotated[
-        Path | None, _option("DIR", "Where results go; results/NAME for NAME.toml.")
+        Path | None, _option("DIR", "The output folder; results/NAME for NAME.toml by default.")
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only print the runs, memory, disk and time needed.")
@@ -361,7 +377,7 @@ def run_command(
     if dry_run and (shard or flags["client"]):
         raise InputError("--dry-run is for the whole study here: drop --shard and --scheduler")
 
-    from regretlab._cli.run import leave_gpus_alone, rehearse, run
+    from regretlab._cli.run import leave_gpus_alone, print_needs, run
     from regretlab._config.config import load_config
 
     if flags["device"] == "cpu" or flags["client"]:
@@ -370,32 +386,42 @@ def run_command(
     folder = (out or Path("results", config.stem)).expanduser()
     loaded.options.update({name: value for name, value in flags.items() if value is not None})
     if dry_run:
-        rehearse(loaded, folder)
+        print_needs(loaded, folder)
     else:
         run(loaded, folder, part)
 
 
 def _parsed_shard(text: str) -> tuple[int, int]:
-    found = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
-    if not found or not 1 <= int(found[1]) <= int(found[2]):
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise InputError(f"--shard takes K/N with K from 1 to N, such as 2/8, not {text!r}")
-    return int(found[1]), int(found[2])
+    return int(match[1]), int(match[2])
 
 
 @_command
 def submit_command(
-    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="As for `regretlab run`.")],
-    shards: Annotated[
-        int, typer.Option(min=1, max=10_000, metavar="N", help="The tasks of the job array.")
+    config: Annotated[
+        Path, typer.Argument(metavar="CONFIG", help="A TOML file, as for `regretlab run`.")
     ],
-    out: Annotated[Path | None, _option("DIR", "One that the nodes share; results/NAME.")] = None,
-    partition: Annotated[str | None, _option("NAME", "Slurm's default if left out.")] = None,
-    time: Annotated[str | None, _option("LIMIT", "For each shard, as 2:00:00.")] = None,
-    memory: Annotated[str | None, _option("SIZE", "For each job, as 8G.")] = None,
-    cores: Annotated[int, typer.Option(min=1, metavar="N", help="For each shard.")] = 1,
-    gpus: Annotated[str | None, _option("[TYPE:]N", "For each shard.")] = None,
-    sbatch: Annotated[list[str] | None, _option("FLAG", "As --qos=high. Repeatable.")] = None,
-    merge_sbatch: Annotated[list[str] | None, _option("FLAG", "For the merge alone.")] = None,
+    shards: Annotated[
+        int,
+        typer.Option(min=1, max=10_000, metavar="N", help="The number of tasks in the job array."),
+    ],
+    out: Annotated[
+        Path | None,
+        _option("DIR", "An output folder that all nodes share; results/NAME by default."),
+    ] = None,
+    partition: Annotated[str | None, _option("NAME", "The Slurm partition to use.")] = None,
+    time: Annotated[str | None, _option("LIMIT", "Time per shard, such as 2:00:00.")] = None,
+    memory: Annotated[str | None, _option("SIZE", "Memory per job, such as 8G.")] = None,
+    cores: Annotated[int, typer.Option(min=1, metavar="N", help="CPU cores per shard.")] = 1,
+    gpus: Annotated[str | None, _option("[TYPE:]N", "GPUs per shard.")] = None,
+    sbatch: Annotated[
+        list[str] | None, _option("FLAG", "A flag for sbatch, such as --qos=high. Repeatable.")
+    ] = None,
+    merge_sbatch: Annotated[
+        list[str] | None, _option("FLAG", "A flag for the merge job's sbatch alone. Repeatable.")
+    ] = None,
     only_print: Annotated[
         bool, typer.Option("--print", help="Show the scripts, and send nothing.")
     ] = False,
@@ -427,7 +453,7 @@ def status_command(folder: RunFolder) -> None:
 
 @_command
 def cache_command(
-    clear: Annotated[bool, typer.Option("--clear", help="Delete all of it.")] = False,
+    clear: Annotated[bool, typer.Option("--clear", help="Delete the compiled code.")] = False,
 ) -> None:
     """Show the compiled code that is kept on disk.
 

@@ -1,4 +1,4 @@
-"""What `regretlab run` does with a config, and `report` and `status` with its folder."""
+"""Implements `regretlab run`, `regretlab report` and `regretlab status`."""
 
 import math
 import shlex
@@ -29,7 +29,7 @@ _MOST_LOADED = 2**26  # bytes of results that go to the report without being rea
 
 
 def planned(config: Config) -> Study:
-    """Every check of the values, with nothing compiled or written."""
+    """Check every value of a config and plan its study, without compiling or writing anything."""
     with in_file(config.path):
         return plan_study(config.forecasters, config.regime, **config.options)
 
@@ -40,11 +40,12 @@ def run_arguments(config: Config, path: Path, out: Path) -> list[str]:
 
 
 def leave_gpus_alone() -> None:
-    """A command has the process to itself, so it can keep JAX from even opening one."""
+    """Keep JAX from opening any GPU. This is global, which is safe only in a command."""
     jax.config.update("jax_platforms", "cpu")
 
 
-def rehearse(config: Config, out: Path) -> None:
+def print_needs(config: Config, out: Path) -> None:
+    """Print the runs, memory, disk and time that a config needs, without running it."""
     print_notes(config.notes)
     study = planned(config)
     check_outputs(out)
@@ -86,7 +87,7 @@ def run(config: Config, out: Path, shard: tuple[int, int] | None) -> None:
 
 @contextmanager
 def _sigterm_as_ctrl_c() -> Iterator[None]:
-    """Schedulers send it some seconds before they kill, which is time to store what is computed."""
+    """Treat SIGTERM as Ctrl-C. Schedulers send it early enough to store what is computed."""
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
@@ -96,7 +97,7 @@ def _sigterm_as_ctrl_c() -> Iterator[None]:
 
 @contextmanager
 def _progress(study: Study, shard: tuple[int, int] | None) -> Iterator[Callable[[int, int], None]]:
-    """Says first what is stored already."""
+    """Yield a progress callback, whose first call prints how much is stored already."""
     what = counted(study.runs, "run")
     what = f"Shard {shard[0]}/{shard[1]} of {what}" if shard else what
     with progress_bar("Running") as progress:
@@ -116,7 +117,7 @@ def _share_stored(done: int, total: int) -> str:
 
 
 def report_on(tree: xr.DataTree, folder: Path, notes: Sequence[str] = ()) -> None:
-    """This loads no config, and so runs none of the code that one names."""
+    """Write the report on stored results. No config is loaded, so no code that one names runs."""
     from regretlab._report.kept import kept_in
     from regretlab._report.page import write_report
     from regretlab._report.paper import write_tables  # `status` has no need of these
@@ -132,31 +133,33 @@ def report_on(tree: xr.DataTree, folder: Path, notes: Sequence[str] = ()) -> Non
 def print_status(folder: Path) -> None:
     place = Folder.at(folder)
     try:
-        jobs, unasked = slurm.jobs_of(place.path), []
+        jobs, slurm_notes = slurm.jobs_of(place.path), []
     except InputError as error:  # as in a copy of the folder on another machine
-        jobs, unasked = [], [f"Its jobs are not known, as {error}"]
+        jobs, slurm_notes = [], [f"Its jobs are not known, as {error}"]
     if (place.path / slurm.LOGS).is_dir() and not (place.plan.exists() or place.results.exists()):
-        print_notes([f"{folder}: no job has begun", *unasked])
+        print_notes([f"{folder}: no job has begun", *slurm_notes])
         _print_jobs(jobs)
         return
-    found = status(folder)
+    progress = status(folder)
     rows = [
         (label, count.done, count.total, f"{100 * count.done // max(count.total, 1)}%")
-        for label, count in found.labels.items()
+        for label, count in progress.labels.items()
     ]
-    print_notes([f"{folder}: {_state(found, bool(jobs))}", *unasked])
+    print_notes([f"{folder}: {_state(progress, bool(jobs))}", *slurm_notes])
     if rows:
         first = "regime/forecaster" if "/" in rows[0][0] else "forecaster"
         print_table(pd.DataFrame(rows, columns=[first, "runs stored", "of", "done"]))
-    lines = ["", f"On disk: {size_text(found.disk_bytes)}"]
-    if found.missing_shards and not found.finished:
-        lines.append(f"Missing shards, of {found.shards}: {slurm.ranges(found.missing_shards)}")
-    if found.damaged:
-        damaged = counted(len(found.damaged), "chunk")
-        lines.append(f"Damaged, and to be computed again: {damaged}, such as {found.damaged[0]}")
-    if (place.path / slurm.LOGS).is_dir() and not found.finished:
+    lines = ["", f"On disk: {size_text(progress.disk_bytes)}"]
+    if progress.missing_shards and not progress.finished:
+        lines.append(
+            f"Missing shards, of {progress.shards}: {slurm.ranges(progress.missing_shards)}"
+        )
+    if progress.damaged:
+        damaged = counted(len(progress.damaged), "chunk")
+        lines.append(f"Damaged, and to be computed again: {damaged}, such as {progress.damaged[0]}")
+    if (place.path / slurm.LOGS).is_dir() and not progress.finished:
         lines.append(f"The jobs' logs are in {place.path / slurm.LOGS}")
-        if not (found.running or unasked or any(job.shard is None for job in jobs)):
+        if not (progress.running or slurm_notes or any(job.shard is None for job in jobs)):
             lines.append("No merge is queued. `regretlab submit` sends what is missing")
     print_notes(lines)
     _print_jobs(jobs)
@@ -174,13 +177,13 @@ def _print_jobs(jobs: list[slurm.Job]) -> None:
         print_table(pd.DataFrame(rows, columns=["job", "of", "state", "reason"]))
 
 
-def _state(found: Status, queued: bool) -> str:
-    if found.running:
+def _state(progress: Status, queued: bool) -> str:
+    if progress.running:
         return "running"
     if queued:
         return "queued"
-    if found.finished:
+    if progress.finished:
         return "finished"
-    if all(count.done == count.total for count in found.labels.values()):
+    if all(count.done == count.total for count in progress.labels.values()):
         return "computed, but not merged. A plain `regretlab run` merges it"
     return "unfinished. `regretlab run` goes on from here"

@@ -1,4 +1,4 @@
-"""What `regretlab submit` does: sizes a job array and its merge, and sends what is missing."""
+"""Implements `regretlab submit`, which sends a study's missing shards and their merge to Slurm."""
 
 import math
 import re
@@ -29,10 +29,12 @@ _MEMORY_MARGIN, _SPARE_BYTES, _CUDA_BYTES = 1.5, 10**9, 4 * 10**9
 _MERGED_BYTES_PER_SECOND = 1e8
 _ENDING_SECONDS = 90
 # These would hide a job from `jobs_of`, or change what it runs or waits for.
-_OWN_FLAGS = ("array", "job-name", "dependency", "wrap", "clusters", "test-only", "wait")
+_RESERVED_FLAGS = ("array", "job-name", "dependency", "wrap", "clusters", "test-only", "wait")
 
 
 class Request(NamedTuple):
+    """What the user asks of Slurm. A time or memory of None is estimated from a dry run."""
+
     shards: int
     partition: str | None
     time: str | None
@@ -44,6 +46,7 @@ class Request(NamedTuple):
 
 
 def submit(config: Config, out: Path, request: Request, only_print: bool) -> None:
+    """Send the shards that are neither stored nor queued, or with `only_print` show the scripts."""
     _check(request, out, config.overrides)
     plan = make_plan(planned(config), config.text)
     check_names(plan.frames)
@@ -73,6 +76,7 @@ def submit(config: Config, out: Path, request: Request, only_print: bool) -> Non
 
 
 def _check(request: Request, out: Path, overrides: tuple[str, ...]) -> None:
+    """Refuse text that a job's script cannot hold, and flags that would hide its jobs."""
     flags = [*request.flags, *request.merge_flags]
     texts = [request.partition, request.time, request.memory, request.gpus, *flags, *overrides]
     for text in (*filter(None, texts), folder := str(out.resolve())):
@@ -81,10 +85,10 @@ def _check(request: Request, out: Path, overrides: tuple[str, ...]) -> None:
     if "\\" in folder:
         raise InputError(f"Slurm cannot write logs in {folder}, as its name has a backslash")
     for flag in flags:
-        if not (found := re.fullmatch(r"--([a-z][a-z-]*)(=.*)?", flag)):
+        if not (match := re.fullmatch(r"--([a-z][a-z-]*)(=.*)?", flag)):
             raise InputError(f"give an sbatch flag in its long form, as --qos=high, not {flag!r}")
-        if own := [name for name in _OWN_FLAGS if name.startswith(found[1])]:
-            raise InputError(f"submit cannot keep track of jobs that are given --{own[0]}")
+        if reserved := [name for name in _RESERVED_FLAGS if name.startswith(match[1])]:
+            raise InputError(f"submit cannot keep track of jobs that are given --{reserved[0]}")
 
 
 def _is_finished(place: Folder, plan: Plan) -> bool:
@@ -94,7 +98,10 @@ def _is_finished(place: Folder, plan: Plan) -> bool:
 
 
 def _settled_jobs(place: Folder, plan: Plan, shards: int) -> list[Job]:
-    """A job that is ending may leave the queue, or go back into it."""
+    """Return the folder's jobs once none is ending, and refuse jobs of another study.
+
+    A job that is ending may leave the queue, or go back into it.
+    """
     deadline = time.monotonic() + _ENDING_SECONDS
     while True:
         jobs = slurm.jobs_of(place.path)
@@ -115,6 +122,8 @@ def _settled_jobs(place: Folder, plan: Plan, shards: int) -> list[Job]:
 
 
 class _Scripts(NamedTuple):
+    """Builds the sbatch scripts of the job array and of the merge."""
+
     config: Config
     out: Path
     study: str
@@ -133,11 +142,12 @@ class _Scripts(NamedTuple):
             f"--cpus-per-task={asked.cores}",
             *([f"--gpus={asked.gpus}"] if asked.gpus else []),
         ]
-        run = f'--shard "$SLURM_ARRAY_TASK_ID/{asked.shards}"' + " --device gpu" * bool(asked.gpus)
+        device = " --device gpu" if asked.gpus else ""
+        run = f'--shard "$SLURM_ARRAY_TASK_ID/{asked.shards}"{device}'
         return self._script("", options, [], run)
 
     def merge(self, after: list[str]) -> Script:
-        """It is dropped if a shard fails, as it has no time to compute one."""
+        """Return the merge's script. Slurm drops it if a shard fails, as it has no time for one."""
         waits = [f"--dependency=afterok:{':'.join(after)}", "--kill-on-invalid-dep=yes"]
         options = [
             *(waits if after else []),
@@ -188,7 +198,7 @@ def _send(scripts: _Scripts, jobs: list[Job]) -> None:
     after = [job.id for job in jobs if job.shard is not None]
     if missing:
         after.append(scripts.array(missing).send())
-        which = f"shard{'s' * (len(missing) > 1)} {slurm.ranges(missing)}"
+        which = f"shard{'s' if len(missing) > 1 else ''} {slurm.ranges(missing)}"
         print(f"Sent {which} of {scripts.request.shards} as job {after[-1]}.", flush=True)
     try:
         print(f"Sent the merge as job {scripts.merge(after).send()}.")

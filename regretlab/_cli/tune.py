@@ -1,4 +1,4 @@
-"""What `regretlab tune` does with a config."""
+"""Implements `regretlab tune`, which tunes a config's forecasters and reports on them."""
 
 import inspect
 from collections.abc import Iterator
@@ -33,12 +33,12 @@ from regretlab._util.progress import progress_bar
 from regretlab._util.text import number
 
 _SCORES, _PATHS = "tuned.csv", "paths.csv"
-_USUAL_RATE = 0.3
+_DEFAULT_RATE = 0.3
 _CHECKPOINTS = 100
 
 
 class Options(Keys):
-    """The [tune] table. What is `Any` here is checked by `tune`."""
+    """The [tune] table of a config. `tune` itself checks the fields that are typed `Any`."""
 
     objective: str | None = None
     tail: Any = None
@@ -76,12 +76,12 @@ def _optimizer(options: Options) -> optax.GradientTransformation | None:
     if name is None and rate is None:
         return None
     if rate is None and name != "lbfgs":  # which has a line search instead
-        rate = _USUAL_RATE
+        rate = _DEFAULT_RATE
     return optimizer_factory(name or "adam")(rate)
 
 
 def _problems(config: Config, options: Options) -> tuple[dict[str, Problem], list[str]]:
-    """Checks every forecaster before any is tuned. One with nothing to tune gets a note."""
+    """Check every forecaster before any is tuned. One with nothing to tune gets a note."""
     given = options.model_dump(
         include={"objective", "tail", "starts", "holdout"}, exclude_none=True
     )
