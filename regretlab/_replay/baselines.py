@@ -59,9 +59,8 @@ def baselines(history: History, switches: int, notes: list[str]) -> dict[str, En
         best_sequence = best_path(losses, switches)
         return following(best_sequence.path, f"{len(best_sequence.switch_times):,} of {most}")
 
-    expert = following(
-        best[run], f"each its own; most often {commonest}" if len(starts) > 1 else commonest
-    )
+    detail = f"each its own; most often {commonest}" if len(starts) > 1 else commonest
+    expert = following(best[run], detail)
     entries = {
         AVERAGE: entry_of(history, history.average[history.scored], ONLINE),
         BEST_EXPERT: expert._replace(by_run=names.tolist()),

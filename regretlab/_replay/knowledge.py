@@ -183,7 +183,7 @@ def _clock(history: History, delay: int | Span, period: int | Span) -> np.ndarra
             "A span of time needs a column of dates. Give a number of rows, or "
             f"{flag('date_column', 'NAME')}."
         )
-    offsets = dates.offsets[history.at]
+    offsets = np.asarray(dates.offsets)[history.at]
     is_local = isinstance(period, Span) and period.seconds > _SECONDS["hour"]
     is_local |= isinstance(delay, Span) and Span(1, delay.unit).seconds > _SECONDS["hour"]
     if not is_local:

@@ -106,7 +106,7 @@ def replay(
     Raises:
         InputError: The table is wrong or ambiguous, or `out` holds files that are not a replay's.
 
-    Examples:
+    Example:
         >>> import pandas as pd
         >>> import regretlab as rl
         >>> table = pd.DataFrame({
@@ -120,6 +120,7 @@ def replay(
         >>> result.predictions["followtheleader"].tolist()
         [9.25, 11.5, 11.5, 13.0, 14.0]
     """
+    given: dict[str, object]
     given = {"outcome": outcome, "loss": loss, "forecasters": forecasters, "switches": switches}
     given |= {"series": series, "delay": delay, "update_every": update_every, "coverage": coverage}
     given |= {"experts": experts, "model": model, "level": level, "issued": issued}
