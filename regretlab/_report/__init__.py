@@ -1,1 +1,1 @@
-"""What people read after a run: the terminal summary, summary.csv, figures and report.html."""
+"""Reports on results: the terminal summary, summary.csv, LaTeX tables, figures and report.html."""

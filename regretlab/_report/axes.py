@@ -1,4 +1,4 @@
-"""The dimensions that a reader picks a value of, and how the page names them and their values."""
+"""Describes the dimensions that the page has controls for, with their names and values."""
 
 import json
 import keyword
@@ -22,6 +22,7 @@ SERIES = "series"  # the runs of a replay, whose labels are names even if they a
 
 
 def picked_dims(data: xr.Dataset) -> list[str]:
+    """Return the dimensions that the reader picks one value of: all but time and the experts."""
     dims = [dim for name in variable_names(data) for dim in dims_of(data, name)]
     others = [dim for dim in dims if dim not in ("t", "expert", "coordinate")]
     return [*dict.fromkeys([*cell_dims(data), *others])]
@@ -43,7 +44,7 @@ def label_of(coordinate: xr.DataArray) -> str:
 
 
 def texts_of(coordinate: xr.DataArray) -> list[str]:
-    """Return the values in as few digits as tell them apart, since the address names them so."""
+    """Return the values in as few digits as tell them apart, as the page's URL names them."""
     values = coordinate.values.ravel().tolist()
     texts = [*map(value_text if is_quantity(coordinate) else str, values)]
     for digits in range(4, 18):

@@ -1,4 +1,4 @@
-"""The means, bands and bounds that the page holds, thinned until they fit."""
+"""Packs means, intervals and bounds for the page, dropping checkpoints until they fit."""
 
 import math
 from base64 import b64encode
@@ -17,7 +17,7 @@ MOST_ENTRIES = 200  # of a vector, such as the weights
 _VECTOR_DIMS = ("expert", "coordinate")
 _MOST_POINTS = 5_000  # of a curve
 _FEWEST_FOR_A_VECTOR = 16  # checkpoints
-BEST_SHARE = 8
+BEST_SHARE = 8  # a best cell gets this many times the room of a whole sweep
 
 
 def vector_dim(data: xr.Dataset, variable: str) -> str | None:
@@ -31,8 +31,8 @@ class Block(NamedTuple):
     path: str
     variable: str
     data: xr.Dataset
-    share: int  # of the room, against other blocks
-    only: dict[str, int]  # empty for every cell
+    share: int  # its weight when the page's bytes are divided among the blocks
+    only: dict[str, int]  # the one cell that it holds, or empty for every cell
     favoured: Sequence[dict[str, int]] = ()  # cells that are worth more checkpoints than the rest
     held_out: tuple[str, ...] = ()  # the choices whose best cells it holds, on held-out seeds
 
@@ -48,8 +48,8 @@ class Block(NamedTuple):
     def beside(self) -> dict[str, str]:
         """The variables that have no seeds and are drawn with this one, by their role."""
         bound = bound_name(self.data, self.variable)
-        found = {"bound": bound, "outcome": "outcome" if self.variable == "prediction" else None}
-        return {role: name for role, name in found.items() if name and name in self.data}
+        names = {"bound": bound, "outcome": "outcome" if self.variable == "prediction" else None}
+        return {role: name for role, name in names.items() if name and name in self.data}
 
     @property
     def points(self) -> int:
@@ -61,7 +61,7 @@ class Block(NamedTuple):
 
     @property
     def width(self) -> int:
-        """Numbers for each checkpoint, at most."""
+        """The most numbers that one checkpoint takes."""
         sizes = {dim: self.data.sizes[dim] for dim in dims_of(self.data, self.variable)}
         entries = min(sizes.pop(self.vector or "", 1), MOST_ENTRIES)
         cells = math.prod(size for dim, size in sizes.items() if dim not in ("t", *self.only))
@@ -69,7 +69,7 @@ class Block(NamedTuple):
         return cells * entries * (1 + self.has_band + len(self.beside)) + times
 
 
-def fitted(whole: Sequence[Block], room: int) -> list[tuple[Block, dict[str, Any]]]:
+def fit_blocks(whole: Sequence[Block], room: int) -> list[tuple[Block, dict[str, Any]]]:
     """Return each block with its arrays, in at most `room` bytes.
 
     A block that is thinned comes after finer blocks of its favoured cells.
@@ -77,11 +77,11 @@ def fitted(whole: Sequence[Block], room: int) -> list[tuple[Block, dict[str, Any
     exact = 8 * sum(block.width * block.most for block in whole) <= room
     numbers = max(room, 0) // (8 if exact else 4)
     while True:
-        plan = _planned(whole, numbers)
-        found = [(block, _arrays(block, count, exact)) for block, count in plan]
-        size = bytes_of(own for _, own in found)
+        plan = _plan_blocks(whole, numbers)
+        packed = [(block, _arrays(block, count, exact)) for block, count in plan]
+        size = bytes_of(arrays for _, arrays in packed)
         if size <= room or all(count == 1 for _, count in plan):
-            return found
+            return packed
         numbers = numbers * room // size * 9 // 10  # some arrays needed all 64 bits
 
 
@@ -90,8 +90,9 @@ def bytes_of(blocks: Iterable[dict[str, Any]]) -> int:
     return sum(len(a["data"]) for block in blocks for a in block["arrays"].values()) * 3 // 4
 
 
-def _planned(whole: Sequence[Block], numbers: int) -> list[tuple[Block, int]]:
-    plan, blocks = _shared_out(whole, numbers), []
+def _plan_blocks(whole: Sequence[Block], numbers: int) -> list[tuple[Block, int]]:
+    """Return each block with its number of checkpoints, adding finer blocks for best cells."""
+    plan, blocks = _divide_room(whole, numbers), []
     if all(count == block.most for block, count in plan):
         return plan
     with_held_out = {block.path for block in whole if block.held_out}
@@ -105,11 +106,11 @@ def _planned(whole: Sequence[Block], numbers: int) -> list[tuple[Block, int]]:
         is_too_coarse = block.vector and count < min(block.most, _FEWEST_FOR_A_VECTOR)
         if not (is_too_coarse and (cells or is_spare)):
             blocks.append(block)
-    return _shared_out(blocks, numbers)
+    return _divide_room(blocks, numbers)
 
 
-def _shared_out(blocks: Sequence[Block], numbers: int) -> list[tuple[Block, int]]:
-    """How many checkpoints each keeps. Small blocks keep all, and the large share what is left."""
+def _divide_room(blocks: Sequence[Block], numbers: int) -> list[tuple[Block, int]]:
+    """Divide `numbers` among the blocks: small ones keep all checkpoints, and large ones share."""
     widths = np.array([block.width for block in blocks], int)
     shares = np.array([block.share for block in blocks], int)
     most = np.array([block.most for block in blocks], int)
@@ -122,11 +123,12 @@ def _shared_out(blocks: Sequence[Block], numbers: int) -> list[tuple[Block, int]
 
 
 def spread(size: int, count: int) -> np.ndarray:
-    """Evenly spaced indices, which end at the last."""
+    """Return at most `count` evenly spaced indices below `size`, ending with the last."""
     return np.linspace(size - 1, 0, min(size, count)).round().astype(int)[::-1]
 
 
 def _arrays(block: Block, count: int, exact: bool) -> dict[str, Any]:
+    """Return a block at `count` checkpoints, as the page's script reads it."""
     data, variable = block.data.isel(block.only), block.variable
     kept = {"t": spread(block.points, count)} if "t" in data.dims else {}
     estimates = _estimates(data.isel(kept), variable)
@@ -139,29 +141,29 @@ def _arrays(block: Block, count: int, exact: bool) -> dict[str, Any]:
         values = data[name].variable.compute().isel(kept, missing_dims="ignore")
         if values.notnull().any():
             arrays[role] = values
-    found: dict[str, Any] = {"only": block.only, "points": count, "of": block.points}
-    found["heldOut"] = block.held_out
+    packed: dict[str, Any] = {"only": block.only, "points": count, "of": block.points}
+    packed["heldOut"] = block.held_out
     if block.vector:
         peaks = abs(arrays["mean"]).fillna(0).max(set(arrays["mean"].dims) - {block.vector})
         entries = np.sort(np.argsort(-peaks.values, kind="stable")[:MOST_ENTRIES])
         arrays["mean"] = arrays["mean"].isel({block.vector: entries})
-        found["entries"] = [*map(str, data[block.vector].values[entries])]
-    # A weight of 1e-60 may as well be 0, but a mean of that size is what a tilt is there to find.
-    found["arrays"] = {
+        packed["entries"] = [*map(str, data[block.vector].values[entries])]
+    # A weight of 1e-60 may as well be 0, but importance sampling exists to find means of that size.
+    packed["arrays"] = {
         role: encoded(values, exact or not (block.vector or fits_32_bits(values.values)))
         for role, values in arrays.items()
     }
     if kept:
-        found["arrays"]["x"] = encoded(_times(data).isel(kept), True)
+        packed["arrays"]["x"] = encoded(_times(data).isel(kept), True)
         if is_dated(data):
-            found["arrays"]["round"] = encoded(data["t"].variable.isel(kept), True)
+            packed["arrays"]["round"] = encoded(data["t"].variable.isel(kept), True)
     if "scored_rows" in data.coords:
-        found["arrays"]["length"] = encoded(data["scored_rows"].variable, True)
-    return found
+        packed["arrays"]["length"] = encoded(data["scored_rows"].variable, True)
+    return packed
 
 
 def _times(data: xr.Dataset) -> xr.Variable:
-    """Rounds, or dates in milliseconds. NaN is past the end of a shorter series."""
+    """Return the rounds, or dates in milliseconds, with NaN past the end of a shorter series."""
     if is_dated(data):
         return milliseconds(data["date"].variable)
     t = data["t"].variable.to_base_variable()
@@ -178,12 +180,12 @@ def is_dated(data: xr.Dataset) -> bool:
 
 
 def _estimates(data: xr.Dataset, variable: str) -> dict[str, xr.Variable]:
-    """Return the mean and its interval. A margin below 0 marks a fragile mean."""
-    found = dict(mean_over_seeds(data, variable).variables)
+    """Return the mean and its interval. A negative margin marks a mean that a few seeds carry."""
+    parts = dict(mean_over_seeds(data, variable).variables)
     with np.errstate(invalid="ignore"):
-        margin = found["high"] - found["mean"]
-    return {str(name): a for name, a in found.items()} | {
-        "margin": margin.where(~found["fragile"], -margin)
+        margin = parts["high"] - parts["mean"]
+    return {str(name): a for name, a in parts.items()} | {
+        "margin": margin.where(~parts["fragile"], -margin)
     }
 
 
@@ -193,7 +195,7 @@ def fits_32_bits(values: np.ndarray) -> bool:
 
 
 def encoded(values: xr.Variable, exact: bool) -> dict[str, Any]:
-    """As bytes, which keep the NaN and infinities that JSON lacks."""
+    """Encode an array as base64 floats, which keep the NaN and infinities that JSON lacks."""
     with np.errstate(over="ignore"):
         raw = values.values.astype("<f8" if exact else "<f4").tobytes()
     bits = 64 if exact else 32

@@ -1,4 +1,4 @@
-"""A report's sections, with the plots and tables that a result can support."""
+"""Chooses a report's standard sections: the plots and tables that a result can support."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ _OF_FINAL_VALUES = ("distribution", "heatmap", "sweep")
 
 @dataclass(frozen=True)
 class Section:
-    """All its text is plain, and is escaped where it is shown."""
+    """One section of a report. All its text is plain, and is escaped where it is shown."""
 
     title: str
     text: Sequence[str] = ()  # paragraphs
@@ -51,13 +51,13 @@ def standard_sections(
     datasets: Datasets, variables: list[str], weights: bool = True
 ) -> Iterator[Section]:
     """Yield the sections on a summary's variables, and one on the `weights` if they are kept."""
-    judge = variables[0] if variables else None
-    if judge:
+    main = variables[0] if variables else None
+    if main:
         yield Section("Overview", figures=[*_overview(datasets, variables)])
-        yield from _comparison(_having(datasets, judge), judge)
-        yield from _rates(_having(datasets, judge), judge)
-        for label, own in _by_forecaster(_having(datasets, judge)).items():
-            if plots := [*_parameter_plots(label, own, judge)]:
+        yield from _comparison(_having(datasets, main), main)
+        yield from _rates(_having(datasets, main), main)
+        for label, results in _by_forecaster(_having(datasets, main)).items():
+            if plots := [*_parameter_plots(label, results, main)]:
                 yield Section(f"Sweep of {label}", figures=plots)
     if weights and (plots := [*_weight_plots(datasets)]):
         yield Section("Weights", figures=plots)
@@ -69,77 +69,77 @@ def _overview(datasets: Datasets, variables: list[str]) -> Iterator[Picture]:
     against = "round by round" if along == "t" else "at each horizon"
     for variable in dict.fromkeys([*variables, "excess_risk"]) if along else ():
         caption = f"{name_of(variable).capitalize()} {against}."
-        able = _having(datasets, variable)
+        kept = _having(datasets, variable)
         if variable == "excess_risk":
             caption += " This is the risk less that of the round's best expert."
-            yield from _plots(variable, caption, "excess_risk", _at_best(able, variables[0]))
+            yield from _plots(variable, caption, "excess_risk", _at_best(kept, variables[0]))
         else:
-            yield from _plots(variable, caption, "regret", able, variable=variable)
-    judge, able = variables[0], _having(datasets, variables[0])
-    first = next(iter(able.values()))
-    for dim in _swept_problems(able, judge):
-        having = next(data for data in able.values() if dim in data.dims)
-        for name in (scattered_parameters(having, dim) or [dim]) if dim != "rounds" else ():
-            yield from _sweep(f"{judge}-by-{name}", able, judge, name)
+            yield from _plots(variable, caption, "regret", kept, variable=variable)
+    main, kept = variables[0], _having(datasets, variables[0])
+    first = next(iter(kept.values()))
+    for dim in _swept_problems(kept, main):
+        swept = next(data for data in kept.values() if dim in data.dims)
+        for name in (scattered_parameters(swept, dim) or [dim]) if dim != "rounds" else ():
+            yield from _sweep(f"{main}-by-{name}", kept, main, name)
     seeds = seed_count(first)
-    plain = {label: data for label, data in able.items() if not is_weighted(data)}
+    plain = {label: data for label, data in kept.items() if not is_weighted(data)}
     if seeds >= _SEEDS_FOR_A_DISTRIBUTION:
-        caption = f"Final {name_of(judge)} over the seeds."
-        yield from _plots("distribution", caption, "distribution", plain, variable=judge)
+        caption = f"Final {name_of(main)} over the seeds."
+        yield from _plots("distribution", caption, "distribution", plain, variable=main)
     if seeds >= _SEEDS_FOR_A_DISTRIBUTION**2:
-        caption = f"How often final {name_of(judge)} exceeds each value."
-        yield from _plots("tail", caption, "distribution", able, variable=judge, kind="tail")
+        caption = f"How often final {name_of(main)} exceeds each value."
+        yield from _plots("tail", caption, "distribution", kept, variable=main, kind="tail")
 
 
-def _at_best(datasets: Datasets, judge: str) -> Datasets:
+def _at_best(datasets: Datasets, main: str) -> Datasets:
     """Narrow each result to its best cell in its largest problem, on the seeds that score it."""
-    narrowed, judged = dict(datasets), _having(datasets, judge)
+    narrowed, with_main = dict(datasets), _having(datasets, main)
     for regime in nested(datasets):
-        own = {k: data for k, data in judged.items() if leaf_at(k).regime == regime}
-        for path, chosen in choose(own, judge, along=_swept_problems(own, judge)).items():
+        results = {k: data for k, data in with_main.items() if leaf_at(k).regime == regime}
+        for path, chosen in choose(results, main, along=_swept_problems(results, main)).items():
             best = {dim: [index.item()] for dim, index in chosen.best.items()}
             narrowed[path] = chosen.data.isel(best)
     return narrowed
 
 
-def _parameter_plots(label: str, datasets: Datasets, judge: str) -> Iterator[Picture]:
-    """Of one forecaster, in each regime."""
+def _parameter_plots(label: str, datasets: Datasets, main: str) -> Iterator[Picture]:
+    """Yield the heat maps and sweeps of one forecaster's parameters, in each regime."""
     planes: dict[tuple[str, ...], dict[str, xr.Dataset]] = {}
     for path, data in datasets.items():
-        dims = _swept(data, judge)
+        dims = _swept(data, main)
         swept, chosen = (
             [name for dim in some for name in scattered_parameters(data, dim) or [dim]]
             for some in (dims, [dim for dim in dims if is_learners(data, dim)])
         )
         if chosen and len(swept) > 1:
             planes.setdefault((*dict.fromkeys(chosen + swept),)[:2], {})[path] = data
-    for (x, y), own in planes.items():
-        caption = f"Final {name_of(judge)} over {symbol(x)} and {symbol(y)}."
-        yield from _plots(f"{label}-heatmap", caption, "heatmap", own, variable=judge, x=x, y=y)
+    for (x, y), results in planes.items():
+        caption = f"Final {name_of(main)} over {symbol(x)} and {symbol(y)}."
+        yield from _plots(f"{label}-heatmap", caption, "heatmap", results, variable=main, x=x, y=y)
     for dim in chosen:
-        yield from _sweep(f"{label}-by-{dim}", datasets, judge, dim)
+        yield from _sweep(f"{label}-by-{dim}", datasets, main, dim)
 
 
 def _weight_plots(datasets: Datasets) -> Iterator[Picture]:
-    able = {
+    kept = {
         k: data for k, data in _having(datasets, "weights").items() if data.sizes.get("t", 0) > 1
     }
-    for label, own in _by_forecaster(able).items():
+    for label, results in _by_forecaster(kept).items():
         caption = f"The weight that {label} puts on each expert."
-        yield from _plots(f"{label}-weights", caption, "weights", own)
+        yield from _plots(f"{label}-weights", caption, "weights", results)
 
 
 def _sweep(name: str, datasets: Datasets, variable: str, dim: str) -> Iterator[Picture]:
     caption = f"Final {name_of(variable)} against {symbol(dim)}."
-    having = {leaf_at(path).regime for path, data in datasets.items() if dimension_of(data, dim)}
-    able = {path: data for path, data in datasets.items() if leaf_at(path).regime in having}
-    return _plots(name, caption, "sweep", able, parameter=dim, variable=variable)
+    regimes = {leaf_at(path).regime for path, data in datasets.items() if dimension_of(data, dim)}
+    kept = {path: data for path, data in datasets.items() if leaf_at(path).regime in regimes}
+    return _plots(name, caption, "sweep", kept, parameter=dim, variable=variable)
 
 
 def _plots(
     name: str, caption: str, function: str, datasets: Datasets, **options: Any
 ) -> Iterator[Picture]:
-    """One, unless there is no regime to show, or too many for a figure."""
+    """Yield a picture with a panel for each regime, or several pictures if there are many."""
     regimes = [*nested({k: _needed_by(function, data) for k, data in datasets.items()}).items()]
     for first in range(0, len(regimes), _MOST_PANELS):
         some = dict(regimes[first : first + _MOST_PANELS])
@@ -153,23 +153,23 @@ def _needed_by(function: str, data: xr.Dataset) -> xr.Dataset:
     return data if function == "weights" else data.drop_vars("weights", errors="ignore")
 
 
-def can_pair(datasets: Datasets) -> bool:
-    """Whether some regime has several forecasters, each with enough runs."""
-    return any(len(own) > 1 for own in nested(datasets).values()) and all(
+def _can_compare(datasets: Datasets) -> bool:
+    """Return whether some regime has several forecasters, and all have enough runs to pair."""
+    return any(len(results) > 1 for results in nested(datasets).values()) and all(
         not is_summary(data) and seed_count(data) >= _SEEDS_TO_COMPARE for data in datasets.values()
     )
 
 
 def _comparison(datasets: Datasets, variable: str) -> Iterator[Section]:
-    if not can_pair(datasets):
+    if not _can_compare(datasets):
         return
-    found, caveats = with_caveats(compare, nested(datasets), variable)
-    first, baseline = next(iter(datasets.values())), " or ".join(found["baseline"].unique())
+    pairs, caveats = with_caveats(compare, nested(datasets), variable)
+    first, baseline = next(iter(datasets.values())), " or ".join(pairs["baseline"].unique())
     names = ["regime", "forecaster", *_swept_problems(datasets, variable), "cell"]
-    table = found[[name for name in names if name in found]].assign(
-        difference=[*map(with_interval, found["difference"], found["low"], found["high"])],
-        wins=found["wins"].map("{:.0%}".format),
-        seeds=found["seeds"],
+    table = pairs[[name for name in names if name in pairs]].assign(
+        difference=[*map(with_interval, pairs["difference"], pairs["low"], pairs["high"])],
+        wins=pairs["wins"].map("{:.0%}".format),
+        seeds=pairs["seeds"],
     )
     text = (
         f"Final {name_of(variable)} less that of {baseline} on the same seeds, with its 95% "
@@ -180,7 +180,7 @@ def _comparison(datasets: Datasets, variable: str) -> Iterator[Section]:
         text += f" {side} zero is better, and wins is the share of seeds on which that is so."
     else:
         table = table.drop(columns="wins")
-    if found["seeds"].min() < seed_count(first):
+    if pairs["seeds"].min() < seed_count(first):
         text += " Cells are chosen on half of the seeds and scored on the other half."
     if any(is_weighted(data) for data in datasets.values()):
         text += " Both are weighted by the likelihood ratio."
@@ -191,12 +191,12 @@ def _rates(datasets: Datasets, variable: str) -> Iterator[Section]:
     first = next(iter(datasets.values()))
     if first.sizes.get("rounds", 0) < _HORIZONS_FOR_A_RATE:
         return
-    found, caveats = with_caveats(slope, nested(_at_best(datasets, variable)), variable)
-    found = found.dropna(subset="slope")
+    fits, caveats = with_caveats(slope, nested(_at_best(datasets, variable)), variable)
+    fits = fits.dropna(subset="slope")
     names = ["regime", "forecaster", *_swept_problems(datasets, variable)]
-    table = found[[name for name in names if name in found]].assign(
-        exponent=[*map(with_interval, found["slope"], found["low"], found["high"])],
-        misfit=found["misfit"].map("{:.3f}".format),
+    table = fits[[name for name in names if name in fits]].assign(
+        exponent=[*map(with_interval, fits["slope"], fits["low"], fits["high"])],
+        misfit=fits["misfit"].map("{:.3f}".format),
     )
     text = (
         f"Mean {name_of(variable)} fitted as a power of the horizon, with its 95% interval, in "
@@ -208,6 +208,7 @@ def _rates(datasets: Datasets, variable: str) -> Iterator[Section]:
 
 
 def _having(datasets: Datasets, variable: str) -> Datasets:
+    """Return the results that have a variable, without the dimensions of other metrics."""
     able = (item for item in datasets.items() if variable in variable_names(item[1]))
     return {label: for_variable(data, variable) for label, data in able}
 
@@ -217,12 +218,13 @@ def _swept(data: xr.Dataset, variable: str) -> list[str]:
 
 
 def _swept_problems(datasets: Datasets, variable: str) -> list[str]:
+    """Return the swept dimensions that the learner does not choose, such as the regime's."""
     swept = ((data, dim) for data in datasets.values() for dim in _swept(data, variable))
     return [*dict.fromkeys(dim for data, dim in swept if not is_learners(data, dim))]
 
 
 def _by_forecaster(datasets: Datasets) -> dict[str, dict[str, xr.Dataset]]:
-    found: dict[str, dict[str, xr.Dataset]] = {}
+    grouped: dict[str, dict[str, xr.Dataset]] = {}
     for path, data in datasets.items():
-        found.setdefault(leaf_at(path).forecaster, {})[path] = data
-    return found
+        grouped.setdefault(leaf_at(path).forecaster, {})[path] = data
+    return grouped

@@ -1,9 +1,8 @@
-"""What the terminal and the top of the report both say."""
+"""Builds the summary that both the terminal and the report show."""
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,14 +31,16 @@ _MOST_TUNED_SHOWN = 3
 
 @dataclass(frozen=True)
 class Summary:
+    """A result's headline tables, with the notes on them and the scores behind them."""
+
     regime: str
     facts: dict[str, str]
-    variables: list[str]  # those that have a table, the one that picks the best cell first
-    tables: dict[str, pd.DataFrame]  # of text, by heading
+    variables: list[str]  # those that have a table. The first picks the best cells
+    tables: dict[str, pd.DataFrame]  # formatted as text, by heading
     legend: list[str]
     cautions: list[str]
     notes: list[str]
-    cells: pd.DataFrame  # of numbers
+    cells: pd.DataFrame  # the rows of summary.csv
     scores: dict[str, dict[str, Score]]  # by forecaster, and then by variable
     risk_checks: Checks
 
@@ -55,44 +56,46 @@ def summarise(datasets: Datasets, scores: dict[str, dict[str, Score]] | None = N
     scores = scores or checked_scores(datasets)
     variables = headline_variables(datasets, scores)
     shown = {
-        variable: {label: own[variable] for label, own in scores.items() if variable in own}
+        variable: {label: named[variable] for label, named in scores.items() if variable in named}
         for variable in variables
     }
-    every = [(label, score) for own in shown.values() for label, score in own.items()]
+    every = [item for by_label in shown.values() for item in by_label.items()]
     judged = shown[variables[0]] if variables else {}
-    risky = {label: score for label, score in judged.items() if "excess_risk" in scores[label]}
-    checks = {label: risk_checks(score) for label, score in risky.items()}
+    with_risk = {label: score for label, score in judged.items() if "excess_risk" in scores[label]}
+    checks = {label: risk_checks(score) for label, score in with_risk.items()}
     regimes, seeds = nested(datasets), [seed_count(data) for data in datasets.values()]
     tables = {
-        _under(regime, _heading(own, variable)): _table(own, max(seeds) > 1)
-        for variable, some in shown.items()
+        _with_regime(regime, _heading(in_regime, variable)): _table(in_regime, max(seeds) > 1)
+        for variable, by_label in shown.items()
         for regime in regimes
-        if variable != "excess_risk" and (own := _within(regime, some))
+        if variable != "excess_risk" and (in_regime := _within(regime, by_label))
     }
     risk_tables = {
-        _under(regime, _heading(own, "excess_risk")): _risk_table(own, checks)
+        _with_regime(regime, _heading(in_regime, "excess_risk")): _risk_table(in_regime, checks)
         for regime in regimes
-        if (own := _within(regime, risky))
+        if (in_regime := _within(regime, with_risk))
     }
-    more = {label: risk_columns(score, checks[label]) for label, score in risky.items()}
+    extra_columns = {
+        label: risk_columns(score, checks[label]) for label, score in with_risk.items()
+    }
     return Summary(
         regime="; ".join(
-            _under(regime, str(next(iter(own.values())).attrs.get("regime", "")))
-            for regime, own in regimes.items()
+            _with_regime(regime, str(next(iter(results.values())).attrs.get("regime", "")))
+            for regime, results in regimes.items()
         ),
         facts=_facts(datasets, seeds),
         variables=variables,
         tables=risk_tables | tables if "excess_risk" in variables[:1] else tables | risk_tables,
-        legend=[*_legend(every, risky, max(seeds))],
+        legend=[*_legend(every, with_risk, max(seeds))],
         cautions=[*cautions(datasets, every, checks)],
         notes=[*notes(datasets, every, checks)],
-        cells=cell_table(datasets, scores, variables[0] if variables else None, more),
+        cells=cell_table(datasets, scores, variables[0] if variables else None, extra_columns),
         scores=scores,
         risk_checks=checks,
     )
 
 
-def _legend(scores: Labelled, risky: Mapping[str, Score], seeds: int) -> Iterator[str]:
+def _legend(scores: Labelled, with_risk: Mapping[str, Score], seeds: int) -> Iterator[str]:
     if seeds > 1 and scores:
         yield "Means are over the seeds, with their 95% interval."
     if any(score.chosen.held_out for _, score in scores):
@@ -101,20 +104,20 @@ def _legend(scores: Labelled, risky: Mapping[str, Score], seeds: int) -> Iterato
             "from the second half."
         )
     if judges := [
-        s.variable for s in risky.values() if s.chosen.best and s.variable != "excess_risk"
+        s.variable for s in with_risk.values() if s.chosen.best and s.variable != "excess_risk"
     ]:
         yield f"Excess risk is that of the best cell for {name_of(judges[0])}."
     if any(score.violations.notnull().any() for _, score in scores):
         yield "Runs over the bound are counted in every cell, at every checkpoint."
 
 
-def _under(regime: str, text: str) -> str:
+def _with_regime(regime: str, text: str) -> str:
     return f"{regime}: {text}" if regime else text
 
 
 def _within(regime: str, scores: Mapping[str, Score]) -> dict[str, Score]:
-    found = {leaf_at(path): score for path, score in scores.items()}
-    return {leaf.forecaster: score for leaf, score in found.items() if leaf.regime == regime}
+    by_leaf = {leaf_at(path): score for path, score in scores.items()}
+    return {leaf.forecaster: score for leaf, score in by_leaf.items() if leaf.regime == regime}
 
 
 def seed_count(data: xr.Dataset) -> int:
@@ -125,14 +128,14 @@ def headline_variables(datasets: Datasets, every: dict[str, dict[str, Score]]) -
     """Return the variables that get a table. The first picks the best cells."""
     results = datasets.values()
     wanted = {
-        "excess_risk": any(is_weighted(data) for data in results),  # what a tilt is aimed at
+        "excess_risk": any(is_weighted(data) for data in results),  # importance sampling targets it
         "tracking_regret": any(np.any(data.coords.get("budget", 0) > 0) for data in results),
         "pseudo_regret": any(data.attrs.get("bound_on") == "pseudo_regret" for data in results),
         "regret": True,
         "dynamic_regret": True,
     }
-    scores = [score for own in every.values() for score in own.values()]
-    if any(own.variable == "regret" and own.worst.isnull().all() for own in scores):
+    scores = [score for by_variable in every.values() for score in by_variable.values()]
+    if any(score.variable == "regret" and score.worst.isnull().all() for score in scores):
         wanted = {"linearized_regret": True} | wanted | {"regret": False}  # it was not solved for
     kept = [score.variable for score in scores]
     wanted |= {name: True for name in kept if any(is_metric(data, name) for data in results)}
@@ -145,7 +148,7 @@ def _facts(datasets: Datasets, seeds: list[int]) -> dict[str, str]:
         int(data["runs"].sum()) if "runs" in data else count * data.sizes["seed"]
         for data, count in zip(datasets.values(), cells, strict=True)
     )
-    found: dict[str, Any] = {
+    sizes: dict[str, list[int]] = {
         name: [
             value
             for data in datasets.values()
@@ -153,8 +156,8 @@ def _facts(datasets: Datasets, seeds: list[int]) -> dict[str, str]:
         ]
         for name in ("rounds", "experts", "dimension")
     }
-    found |= {"seeds": seeds, "cells": [sum(cells)], "runs": [runs]}
-    return {name: _span(values) for name, values in found.items() if values}
+    sizes |= {"seeds": seeds, "cells": [sum(cells)], "runs": [runs]}
+    return {name: _span(values) for name, values in sizes.items() if values}
 
 
 def _span(values: object) -> str:
@@ -220,12 +223,12 @@ def _row(score: Score, problem: dict[str, int]) -> dict[str, str]:
 
 
 def _cell_text(cell: xr.Dataset, swept: list[str]) -> str:
-    """The swept parameters; if there are none, the values that were used."""
+    """Name a cell by its swept parameters, or by the values used if nothing is swept."""
     if swept:
         return cell_text(cell, swept)
     used = [str(name) for name in cell.data_vars if str(name).endswith("_used")]
     return ", ".join(
-        f"{'final ' * ('t' in cell[name].dims)}{symbol(name.removesuffix('_used'))} = "
+        f"{'final ' if 't' in cell[name].dims else ''}{symbol(name.removesuffix('_used'))} = "
         + value_text(final(cell)[name].item())
         for name in used[:_MOST_TUNED_SHOWN]
     )

@@ -1,11 +1,11 @@
-"""Puts the page together: its text, its data, its scripts, and the policy that confines them."""
+"""Assembles report.html from its text, data and scripts, under a content security policy."""
 
 import hashlib
 import json
 import re
 import tomllib
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from importlib import resources
 from typing import Any, NamedTuple
@@ -52,12 +52,12 @@ def overview(
 
     `datasets` are the leaves of `result`, by their paths on the page.
     """
-    found = [Finding("", *replayed.finding)] if replayed else findings(datasets, summary)
-    for_script = view_of(datasets, summary, found, replayed.rows if replayed else None)
+    headlines = [Finding("", *replayed.finding)] if replayed else findings(datasets, summary)
+    for_script = view_of(datasets, summary, headlines, replayed.rows if replayed else None)
     for leaf, labels in zip(for_script["leaves"], leaves(result), strict=True):
         leaf["lookup"] = "".join(f"[{label!r}]" for label in labels if label)
     view = json.dumps(for_script, separators=(",", ":"), allow_nan=False)
-    lacks = (data.attrs.get("partial") for data in datasets.values())
+    partial = (data.attrs.get("partial") for data in datasets.values())
     scripts = [
         resources.files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8"),
         "\n".join(_source(f"{name}.js") for name in _SCRIPTS),
@@ -66,9 +66,9 @@ def overview(
         "summary": summary,
         "subtitle": replayed.subtitle if replayed else summary.regime,
         "facts": replayed.facts if replayed else summary.facts,
-        "findings": found,
+        "findings": headlines,
         "bounds": verdict_on_bounds(summary),
-        "partial": [*dict.fromkeys(filter(None, lacks))],
+        "partial": [*dict.fromkeys(filter(None, partial))],
         "forecasters": {path: data.attrs.get("forecaster", "") for path, data in datasets.items()},
         "view": view.replace("<", "\\u003c"),  # so that no text can end the element
         "scripts": scripts,
@@ -77,17 +77,21 @@ def overview(
 
 
 def document(
-    begun: dict[str, Any],
-    attributes: dict[Any, Any],
+    top: dict[str, Any],
+    attributes: Mapping[Hashable, object],
     *,
     title: str | None,
     untitled: str,
-    own: Sequence[Shown],
+    custom: Sequence[Shown],
     standard: Sequence[Shown],
     notes: Sequence[str] = (),
     in_folder: bool,
 ) -> str:
-    """`begun` is the `overview`. A page `in_folder` links to the files beside it."""
+    """Return the page's HTML. `top` comes from `overview`.
+
+    The `custom` sections are a command's, and come before the `standard` ones. A page `in_folder`
+    links to the files beside it.
+    """
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
@@ -99,9 +103,9 @@ def document(
         return b64encode(image.png).decode() if room >= 0 else ""
 
     return environment.from_string(_source("report.html.j2")).render(
-        begun,
+        top,
         title=title or _stored_title(config) or untitled,
-        own=own,
+        custom=custom,
         tables=[part for part in standard if not part[0].figures],
         gallery=[part for part in standard if part[0].figures],
         notes=list(notes),
@@ -118,11 +122,11 @@ def document(
 
 
 def sort_key(cell: str) -> str:
-    """The number that a cell such as "(3.1 ± 0.2)e-40" starts with, as JavaScript reads it."""
-    found = _NUMBER.match(cell.replace(",", "").replace("−", "-").replace("∞", "inf"))
-    if not found:
+    """Return the number that starts a cell such as "(3.1 ± 0.2)e-40", for JavaScript to read."""
+    match = _NUMBER.match(cell.replace(",", "").replace("−", "-").replace("∞", "inf"))
+    if not match:
         return "NaN"
-    return found[1].replace("inf", "Infinity") + (f"e{found[2]}" if found[2] else "")
+    return match[1].replace("inf", "Infinity") + (f"e{match[2]}" if match[2] else "")
 
 
 def _source(name: str) -> str:

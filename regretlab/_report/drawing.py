@@ -28,7 +28,7 @@ _POOL_FAILURES = (BrokenExecutor, OSError, EOFError)  # as under a limit on proc
 def workers_for_drawing() -> Iterator[None]:
     """Let `submit_picture` use the other cores, which load matplotlib in the meantime."""
     workers = pool.default_workers()
-    is_embedded = "numpy" in sys.modules  # in a program that each worker would run again
+    is_embedded = "numpy" in sys.modules  # a user's script, which each worker would run again
     with ExitStack() as stack:
         if pool.HAS_SERVER and workers > 1 and not is_embedded:
             with suppress(*_POOL_FAILURES):

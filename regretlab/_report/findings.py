@@ -1,4 +1,4 @@
-"""What the page opens on: who won in each regime, by how much, and whether the bounds held."""
+"""Writes the top of the page: who won in each regime, by how much, and whether the bounds held."""
 
 import math
 from collections import Counter
@@ -30,21 +30,26 @@ class Finding(NamedTuple):
 
 
 def findings(datasets: Datasets, summary: Summary) -> list[Finding]:
+    """Return the headline of each regime."""
     judged = judged_scores(summary)
-    found = []
-    for regime, own in nested(datasets).items():
+    headlines = []
+    for regime, results in nested(datasets).items():
         scores = {
             leaf_at(path).forecaster: score
             for path, score in judged.items()
             if leaf_at(path).regime == regime
         }
-        if "headline" in (stated := next(iter(own.values())).attrs):  # as `regretlab tune` writes
-            found.append(Finding(regime, stated["winner"], stated["headline"], stated["detail"]))
-        elif is_replay(own):
-            found.append(Finding(regime, *_of_replay(own)))
+        if "headline" in (
+            stated := next(iter(results.values())).attrs
+        ):  # as `regretlab tune` writes
+            headlines.append(
+                Finding(regime, stated["winner"], stated["headline"], stated["detail"])
+            )
+        elif is_replay(results):
+            headlines.append(Finding(regime, *_of_replay(results)))
         elif scores:
-            found.append(Finding(regime, *_of_study(scores)))
-    return found
+            headlines.append(Finding(regime, *_of_study(scores)))
+    return headlines
 
 
 def is_replay(datasets: Datasets) -> bool:
@@ -52,25 +57,32 @@ def is_replay(datasets: Datasets) -> bool:
 
 
 def judged_scores(summary: Summary) -> dict[str, Score]:
-    """Of the variable that picks the best cells, by path."""
-    judge = summary.variables[:1]
+    """Return each forecaster's score on the variable that picks the best cells, by path."""
+    main = summary.variables[:1]
     return {
-        path: own[name] for path, own in summary.scores.items() for name in judge if name in own
+        path: named[name]
+        for path, named in summary.scores.items()
+        for name in main
+        if name in named
     }
 
 
 def opening_problem(scores: Mapping[str, Score]) -> dict[str, Any]:
-    """The largest value of each setting that the learner does not choose, or its first name."""
-    found: dict[str, Any] = {}
+    """Return the setting that the page opens on, of all that the learner does not choose.
+
+    It has the largest value along each numeric dimension, and the first along any other.
+    """
+    problem: dict[str, Any] = {}
     for score in scores.values():
         for dim in score.problem_dims:
             values = score.data[dim]
             index = last_index(values) if is_quantity(values) else 0
-            found.setdefault(dim, values.values[index])
-    return found
+            problem.setdefault(dim, values.values[index])
+    return problem
 
 
 def _of_study(scores: Mapping[str, Score]) -> tuple[str, str, str]:
+    """Return the winner, the headline and the detail for one regime of a study."""
     variable, problem = next(iter(scores.values())).variable, opening_problem(scores)
     datasets = {
         label: score.data.sel({dim: [problem[dim]] for dim in score.problem_dims})
@@ -81,7 +93,7 @@ def _of_study(scores: Mapping[str, Score]) -> tuple[str, str, str]:
     what = name_of(variable)
     ranked = [side for side in sides if not math.isnan(side.statistics["mean"])]
     lacking = [label for label in scores if label not in [side.choice.label for side in ranked]]
-    caveats = [f"There is no number for {', '.join(lacking)}."] * bool(lacking)
+    caveats = [f"There is no number for {', '.join(lacking)}."] if lacking else []
     if not ranked:
         return "", f"No forecaster has a {what} to compare.", " ".join(caveats)
     first, *others = ranked
@@ -90,21 +102,21 @@ def _of_study(scores: Mapping[str, Score]) -> tuple[str, str, str]:
     label, data = first.choice.label, scores[first.choice.label].data
     swept = [dim for dim in first.swept if data.sizes[dim] > 1]
     where = f" at {cell_text(first.choice.data, swept)}" if swept else ""
-    reach = with_interval(*(first.statistics[part] for part in ("mean", "low", "high")))
-    cell = f", with {cell_text(first.choice.data, first.choice.best)}" * bool(first.choice.best)
+    estimate = with_interval(*(first.statistics[part] for part in ("mean", "low", "high")))
+    cell = f", with {cell_text(first.choice.data, first.choice.best)}" if first.choice.best else ""
     best = f"the {'least' if first.sign > 0 else 'greatest'} {what}"
     sentences: list[str]
     if not others:
-        headline, sentences = f"{label} ends with {what} {reach}{where}{cell}.", []
+        headline, sentences = f"{label} ends with {what} {estimate}{where}{cell}.", []
     elif first.statistics["mean"] == others[0].statistics["mean"]:
         tied = [
             side.choice.label
             for side in ranked
             if side.statistics["mean"] == first.statistics["mean"]
         ]
-        headline, sentences = f"{' and '.join(tied)} tie for {best}{where}: {reach}.", []
+        headline, sentences = f"{' and '.join(tied)} tie for {best}{where}: {estimate}.", []
     else:
-        headline = f"{label} has {best}{where}: {reach}{cell}."
+        headline = f"{label} has {best}{where}: {estimate}{cell}."
         sentences = [*_lead(first, others)]
     if first.choice.held_out:
         sentences.append(
@@ -122,7 +134,7 @@ def _of_study(scores: Mapping[str, Score]) -> tuple[str, str, str]:
 
 
 def _ranked(datasets: Datasets, variable: str) -> list[Side]:
-    """Paired where there are enough common seeds; otherwise each on all its own."""
+    """Rank the forecasters, on their common seeds if there are enough, and otherwise unpaired."""
     can_pair = not any(map(is_summary, datasets.values()))
     if can_pair and len(common_seeds(datasets)) >= _SEEDS_TO_PAIR:
         alike = {label: data.assign_attrs(regime="") for label, data in datasets.items()}
@@ -133,6 +145,7 @@ def _ranked(datasets: Datasets, variable: str) -> list[Side]:
 
 
 def _lead(first: Side, others: list[Side]) -> Iterator[str]:
+    """Yield sentences on the winner's lead, and on whether chance could explain it."""
     second, better = others[0], "less" if first.sign > 0 else "more"
     pairs = [(side, first) if first.sign > 0 else (first, side) for side in others]
     if first.values is None:
@@ -168,7 +181,8 @@ def _tally(scores: Mapping[str, Score], sign: int) -> Iterator[str]:
         wins = Counter(np.array([*scores])[means.argmin(0)[alone]].tolist())
         word = "least" if sign > 0 else "greatest"
         parts = [f"{label} is {word} in {count:,}" for label, count in wins.most_common()]
-        parts += [f"there is a tie in {(~alone).sum():,}"] * (not alone.all())
+        if not alone.all():
+            parts.append(f"there is a tie in {(~alone).sum():,}")
         yield f"Of all {means.shape[1]:,} settings, {', '.join(parts)}."
 
 
@@ -198,13 +212,14 @@ def _of_replay(datasets: Datasets) -> tuple[str, str, str]:
 
 
 def verdict_on_bounds(summary: Summary) -> tuple[bool, str]:
-    """Whether none was broken, and a sentence on that."""
+    """Return whether every bound held, and a few sentences that say so or name the exceptions."""
     broken, checked, without = [], 0, []
     on_means = False
-    for path, own in summary.scores.items():
-        stated = [score for score in own.values() if score.bound_name in score.data]
+    for path, scores in summary.scores.items():
+        stated = [score for score in scores.values() if score.bound_name in score.data]
         bounded = [score for score in stated if _is_checked(score).any()]
-        without += [path] * (not bounded)
+        if not bounded:
+            without.append(path)
         runs = 0
         for score in bounded:
             if score.bound_holds == "on every run":
@@ -212,9 +227,10 @@ def verdict_on_bounds(summary: Summary) -> tuple[bool, str]:
                 is_broken = bool(score.violations.sum())
             else:
                 on_means, is_broken = True, bool(score.mean_is_over.any())
-            broken += [f"{path} on {name_of(score.variable)}"] * is_broken
+            if is_broken:
+                broken.append(f"{path} on {name_of(score.variable)}")
         checked += runs
-    verdicts = [(path, check.verdict) for path, own in summary.risk_checks.items() for check in own]
+    verdicts = [(path, c.verdict) for path, checks in summary.risk_checks.items() for c in checks]
     faults = [f"A bound was broken by {', '.join(broken)}."] if broken else []
     if wrong := dict.fromkeys(path for path, verdict in verdicts if not verdict.holds):
         faults.append(f"The excess risk of {', '.join(wrong)} contradicts its theory.")
@@ -224,16 +240,18 @@ def verdict_on_bounds(summary: Summary) -> tuple[bool, str]:
         return True, "No bound applies to these runs."
     labels = dict.fromkeys(leaf_at(path).forecaster for path in without)
     somewhere = {leaf_at(path).forecaster for path in summary.scores if path not in without}
-    lacking = [label + " in some regimes" * (label in somewhere) for label in labels]
-    where = f", at every checkpoint of {counted(checked, 'run')}" * bool(checked)
+    lacking = [f"{label} in some regimes" if label in somewhere else label for label in labels]
+    where = f", at every checkpoint of {counted(checked, 'run')}" if checked else ""
     sentences = [f"Every bound held{where}."]
-    sentences += ["Where single runs may pass one, no final mean is clearly above it."] * on_means
-    sentences += [f"There is none for {', '.join(lacking)}."] * bool(lacking)
+    if on_means:
+        sentences.append("Where single runs may pass one, no final mean is clearly above it.")
+    if lacking:
+        sentences.append(f"There is none for {', '.join(lacking)}.")
     return True, " ".join(sentences)
 
 
 def _is_checked(score: Score) -> xr.Variable:
-    """A cell whose mean is NaN has runs that no comparison can fail."""
+    """Return which cells were compared with a bound. One whose mean is NaN cannot fail."""
     broken, mean = score.violations.variable, score.estimate["mean"].variable
     return ((score.bound.variable.notnull() | broken.notnull()) & mean.notnull()) | (broken > 0)
 

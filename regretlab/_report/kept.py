@@ -1,6 +1,6 @@
-"""A command's own part of a report, kept in results.nc so that `regretlab report` can rebuild it.
+"""Stores a command's extra sections in results.nc, so that `regretlab report` can rebuild them.
 
-Its figures are kept as drawn, since some of them take a simulation or the user's table to make.
+Their figures are stored as images, since some take a simulation or the user's table to draw.
 """
 
 import json
@@ -34,23 +34,23 @@ def store_and_report(
     figures: bool = True,
     replayed: Replayed | None = None,
 ) -> Path:
-    """Writes results.nc and the report, and returns the page. The rest is `write_report`'s."""
-    own = {"title": title, "sections": [*_as_data(sections)], "notes": notes, "figures": figures}
+    """Write results.nc and the report, and return the page's path. See `write_report`."""
+    kept = {"title": title, "sections": [*_as_data(sections)], "notes": notes, "figures": figures}
     tree = tree.copy()
-    tree.attrs |= provenance(config_text) | {KEPT: json.dumps(own | {"replayed": replayed})}
+    tree.attrs |= provenance(config_text) | {KEPT: json.dumps(kept | {"replayed": replayed})}
     write_results(tree, folder, config_text=config_text)
     return write_report(tree, folder, **kept_in(tree)).page
 
 
 def kept_in(tree: xr.DataTree) -> dict[str, Any]:
-    """The arguments of `write_report`; none for a plain study."""
+    """Return the stored arguments of `write_report`. A plain study has none."""
     if KEPT not in tree.attrs:
         return {}
     try:
-        own = json.loads(tree.attrs[KEPT])
-        sections = [_section(**section) for section in own["sections"]]
-        replayed = Replayed(*own["replayed"]) if own.get("replayed") else None
-        given = {name: own[name] for name in ("title", "notes", "figures")}
+        kept = json.loads(tree.attrs[KEPT])
+        sections = [_section(**section) for section in kept["sections"]]
+        replayed = Replayed(*kept["replayed"]) if kept.get("replayed") else None
+        given = {name: kept[name] for name in ("title", "notes", "figures")}
         return given | {"sections": sections, "replayed": replayed}
     except (KeyError, TypeError, ValueError):
         raise InputError(
@@ -59,8 +59,8 @@ def kept_in(tree: xr.DataTree) -> dict[str, Any]:
 
 
 def _as_data(sections: Iterable[Section]) -> Iterator[dict[str, Any]]:
-    begun = [(part, [*map(submit_picture, part.figures)]) for part in sections]
-    for part, waits in begun:
+    pending = [(part, [*map(submit_picture, part.figures)]) for part in sections]
+    for part, waits in pending:
         columns = [] if part.table is None else text_columns(part.table)
         drawings = [wait() for wait in waits]
         yield {
@@ -74,7 +74,12 @@ def _as_data(sections: Iterable[Section]) -> Iterator[dict[str, Any]]:
         }
 
 
-def _section(title: str, text: list[str], columns: list[Any], figures: list[Any]) -> Section:
+def _section(
+    title: str,
+    text: list[str],
+    columns: list[tuple[str, list[str]]],
+    figures: list[tuple[str, str, dict[str, str]]],
+) -> Section:
     rows = zip(*(cells for _, cells in columns), strict=True)
     table = pd.DataFrame(rows, columns=[name for name, _ in columns]) if columns else None
     return Section(title, text, table, [_picture(*figure) for figure in figures])

@@ -1,4 +1,4 @@
-"""What `table` gives, as LaTeX that needs only the package booktabs."""
+"""Formats the result of `table` as LaTeX that needs only the package booktabs."""
 
 import re
 import unicodedata
@@ -44,13 +44,13 @@ class _Column(NamedTuple):
 
 
 def escaped(text: str) -> str:
-    """Other scripts are left as they are, for XeLaTeX or LuaLaTeX."""
+    """Escape text for LaTeX. Scripts other than Greek are left for XeLaTeX or LuaLaTeX."""
     text = unicodedata.normalize("NFC", text).translate(_ESCAPES)
-    return re.sub(r"([-',])(?=\1)", r"\1\\kern0pt{}", text)  # a pair would join into one sign
+    return re.sub(r"([-',])(?=\1)", r"\1\\kern0pt{}", text)  # TeX would join -- into a dash
 
 
 def as_latex(table: pd.DataFrame) -> str:
-    """The best are bold. Columns that would pass the margin go on in a further block of rows."""
+    """Return a table with the best values in bold. Too many columns wrap into further blocks."""
     names = [*map(str, table.index)]
     columns = [_column(name, table[name]) for name in table.columns.unique(0)]
     blocks = _blocks(columns, _LETTERS_ACROSS - max(map(len, names)))
@@ -81,7 +81,7 @@ def _column(name: str, parts: pd.DataFrame) -> _Column:
 
 
 def _blocks(columns: list[_Column], room: int) -> list[list[_Column]]:
-    """As few as fit, of about equal length."""
+    """Split the columns into the fewest blocks of about equal length that fit `room` letters."""
     for count in range(1, len(columns) + 1):
         across = -(-len(columns) // count)
         if sum(max(c.letters for c in columns[at::across]) for at in range(across)) <= room:

@@ -1,4 +1,4 @@
-"""The files that commands write: CSV that is safe to open, and never over someone else's."""
+"""Names the files that commands write, protects other people's, and writes CSV safely."""
 
 from pathlib import Path
 
@@ -16,24 +16,25 @@ _TABLE_MARKS = tuple(f"{first},".encode("utf-8-sig") for first in ("forecaster",
 
 
 def check_outputs(folder: Path) -> None:
-    """Call this before long work, so that a refusal comes at once."""
-    is_own = {
+    """Refuse a folder in which a report would overwrite other files. Call it before long work."""
+    is_ours = {
         PAGE: _PAGE_MARK in _start(folder / PAGE),
         TABLE: is_own_table(folder / TABLE),
         FIGURES: (folder / FIGURES).is_dir(),
     }
-    for name in is_own:
-        check_owner(folder / name, is_own[name], "a regretlab report")
+    for name in is_ours:
+        check_owner(folder / name, is_ours[name], "a regretlab report")
 
 
-def check_owner(path: Path, is_own: bool, maker: str) -> None:
-    if path.exists() and not is_own:
+def check_owner(path: Path, is_ours: bool, maker: str) -> None:
+    if path.exists() and not is_ours:
         raise InputError(
             f"{path} is not from {maker}, and would be overwritten: move it, or give another folder"
         )
 
 
 def is_own_table(path: Path) -> bool:
+    """Return whether a file starts as the CSV tables that regretlab writes do."""
     return starts_with(path, _TABLE_MARKS)
 
 
@@ -77,6 +78,7 @@ def _cells(column: pd.Series) -> pyarrow.Array:
 
 
 def _as_text(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if isinstance(cell, str) and (
         cell.startswith(("\t", "\r", "\n")) or cell.lstrip().startswith(tuple("=+-@＝＋－＠"))
     ):

@@ -59,11 +59,11 @@ def write_report(
     is_small = sum(data.nbytes for data in datasets.values()) <= _MOST_COPIED
     if is_small:
         datasets = {label: _in_memory(data) for label, data in datasets.items()}
-    scores, own = checked_scores(datasets), list(sections)
+    scores, custom = checked_scores(datasets), list(sections)
     # A replay draws its own weights, from every row.
     standard = standard_sections(datasets, headline_variables(datasets, scores), not replayed)
-    everything = itertools.chain(own, standard if figures else ())
-    begun = [(part, [submit_picture(p, is_small) for p in part.figures]) for part in everything]
+    everything = itertools.chain(custom, standard if figures else ())
+    pending = [(part, [submit_picture(p, is_small) for p in part.figures]) for part in everything]
     summary = summarise(datasets, scores)  # while the workers draw
     folder.mkdir(parents=True, exist_ok=True)
     write_csv(summary.cells, folder / TABLE)
@@ -71,14 +71,14 @@ def write_report(
         on_summary(summary)
     gallery = Gallery(folder / FIGURES)
     top = overview(datasets, summary, tree, replayed)
-    shown = [gallery.add_section(part, (wait() for wait in waits)) for part, waits in begun]
+    shown = [gallery.add_section(part, (wait() for wait in waits)) for part, waits in pending]
     page = document(
         top,
         tree.attrs,
         title=title,
         untitled=folder.resolve().name,
-        own=shown[: len(own)],
-        standard=shown[len(own) :],
+        custom=shown[: len(custom)],
+        standard=shown[len(custom) :],
         notes=notes,
         in_folder=True,
     )
@@ -89,14 +89,14 @@ def write_report(
 
 
 def _in_memory(data: xr.Dataset) -> xr.Dataset:
-    """With no tie to its file."""
+    """Load a result and detach it from its file."""
     loaded = data.compute()
     loaded.set_close(None)
     return loaded
 
 
 class Gallery:
-    """The figures/ folder. It may hold other people's files, so it keeps a list of its own."""
+    """The figures/ folder. It lists the figures it wrote, so as never to touch other files."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, listed = folder, folder / _LIST
@@ -116,7 +116,7 @@ class Gallery:
         return replace(section, text=text), images
 
     def remove_stale(self) -> None:
-        """An earlier report's figures must not pass for this one's."""
+        """Delete an earlier report's figures, which could be mistaken for this one's."""
         stale = self.earlier - self.names
         for path in self.folder.glob("*.*"):
             if path.stem in stale and path.suffix[1:] in _FORMATS:
@@ -133,7 +133,7 @@ class Gallery:
         return Image(name, drawing.caption, drawing.files["png"])
 
     def _free_name(self, wanted: str) -> str:
-        """In lower case, as some file systems ignore case."""
+        """Return an unused file name, in lower case because some file systems ignore case."""
         stem = re.sub(r"[^\w-]+", "_", wanted.lower())[-_LONGEST_NAME:].strip("_-") or "figure"
         names = itertools.chain([stem], (f"{stem}-{count}" for count in itertools.count(2)))
         return next(name for name in names if name not in self.names and self._may_write(name))

@@ -1,4 +1,4 @@
-"""Writes table.tex and comparisons.csv."""
+"""Writes the tables for a paper: table.tex and comparisons.csv."""
 
 import math
 import warnings
@@ -30,7 +30,7 @@ _Regimes = dict[str, Datasets]
 
 
 def write_tables(tree: xr.DataTree, folder: Path, variables: Sequence[str]) -> list[str]:
-    """Returns a note on each thing that it leaves out. Earlier tables never pass for these."""
+    """Write both files or remove outdated ones, and return a note on each thing left out."""
     tables, pairs, notes = [], {}, []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ResultWarning)  # the summary and the captions have these
@@ -39,15 +39,17 @@ def write_tables(tree: xr.DataTree, folder: Path, variables: Sequence[str]) -> l
             try:
                 _check_size(regimes, variable)
                 tables.append(as_latex(table(regimes, variable)))
-                if paired := {name: own for name, own in regimes.items() if can_pair(own)}:
+                if paired := {
+                    name: datasets for name, datasets in regimes.items() if can_pair(datasets)
+                }:
                     pairs[variable] = every_pair(paired, variable)
             except InputError as error:
                 notes.append(f"{LATEX} and {PAIRS} leave out {variable}: {error}.")
-    for name, found in {LATEX: tables, PAIRS: pairs}.items():
+    for name, contents in {LATEX: tables, PAIRS: pairs}.items():
         path = folder / name
         if path.exists() and not starts_with(path, _MARKS[name]):
             notes.append(f"{path} is not from regretlab, so it is left as it is.")
-        elif not found:
+        elif not contents:
             path.unlink(missing_ok=True)
         elif name == PAIRS:
             write_csv(_joined(pairs), path)
@@ -58,12 +60,14 @@ def write_tables(tree: xr.DataTree, folder: Path, variables: Sequence[str]) -> l
 
 
 def _having(tree: xr.DataTree, variable: str) -> _Regimes:
-    found = leaves(tree).items()
-    return by_regime({leaf: data for leaf, data in found if variable in variable_names(data)})
+    results = leaves(tree).items()
+    return by_regime({leaf: data for leaf, data in results if variable in variable_names(data)})
 
 
 def _check_size(regimes: _Regimes, variable: str) -> None:
-    firsts = (for_variable(next(iter(own.values())), variable) for own in regimes.values())
+    firsts = (
+        for_variable(next(iter(datasets.values())), variable) for datasets in regimes.values()
+    )
     count = sum(math.prod(d.sizes[dim] for dim in open_dims(d, variable, ())[0]) for d in firsts)
     if count > MOST_COLUMNS:
         raise InputError(
@@ -73,7 +77,7 @@ def _check_size(regimes: _Regimes, variable: str) -> None:
 
 
 def _joined(pairs: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """What describes a pair stays before its numbers, whichever variable brings it."""
+    """Join the variables' tables, with every descriptive column before the numbers."""
     joined = pd.concat(pairs, names=["variable"]).reset_index("variable")
     numbers = joined.columns[joined.columns.get_loc("mean") : joined.columns.get_loc("seeds") + 1]
     joined = joined[[*joined.columns.drop(numbers), *numbers]]

@@ -1,26 +1,31 @@
-"""A picture is a recipe, which needs no matplotlib until some process turns it into files."""
+"""Describes pictures without importing matplotlib, so that any process can draw them later."""
 
 import pkgutil
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from regretlab._analysis.intervals import FEW_SEEDS
 from regretlab._util.errors import InputError, ResultWarning
 
+_T = TypeVar("_T")
 _FRAGILE = "In places a few seeds carry a mean, so its interval is wide."
 
 
 class Picture(NamedTuple):
+    """A figure that is yet to be drawn."""
+
     name: str  # of its files in figures/, once made safe
     caption: str
-    draw: "Callable[..., Any] | Drawing"  # takes `ax`; or is what was drawn before
+    draw: "Callable[..., Any] | Drawing"  # a function of `ax`, or a stored drawing
     size: tuple[float, float] | None = None
     panels: int = 1  # if more, `ax` is a list of them
 
 
 class Drawing(NamedTuple):
+    """A picture's rendered files."""
+
     caption: str  # or, if there are no files, why not
     files: dict[str, bytes]  # by suffix
 
@@ -38,7 +43,7 @@ def _call(function: str, /, *arguments: Any, **options: Any) -> Any:
 
 
 def drawn(picture: Picture) -> Drawing:
-    """A plot's warning goes in its caption, and a refusal costs only that plot."""
+    """Render a picture. A warning goes into its caption, and an InputError omits only this one."""
     if isinstance(picture.draw, Drawing):
         return picture.draw
     from regretlab.plot._panels import new_panels
@@ -52,8 +57,12 @@ def drawn(picture: Picture) -> Drawing:
     return Drawing(" ".join([picture.caption, *caveats]), rendered(axes[0].figure.figure))
 
 
-def with_caveats(function: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, Any]:
+def with_caveats(
+    function: Callable[..., _T], *arguments: Any, **options: Any
+) -> tuple[_T, list[str]]:
+    """Call a function, and return its result with a caveat if a few seeds carry a mean."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ResultWarning)
         result = function(*arguments, **options)
-    return result, [_FRAGILE] * any(str(w.message).startswith(FEW_SEEDS) for w in caught)
+    is_fragile = any(str(warning.message).startswith(FEW_SEEDS) for warning in caught)
+    return result, [_FRAGILE] if is_fragile else []

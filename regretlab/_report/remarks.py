@@ -1,4 +1,4 @@
-"""The cautions and notes that follow the tables of a summary."""
+"""Writes the cautions and notes that follow the tables of a summary."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -27,7 +27,7 @@ def name_of(variable: str) -> str:
 
 
 def cautions(datasets: Datasets, scores: Labelled, checks: Checks) -> Iterator[str]:
-    """What a reader must know before quoting the summary."""
+    """Yield what a reader must know before quoting the summary, such as a broken bound."""
     for partial in dict.fromkeys(data.attrs.get("partial") for data in datasets.values()):
         if partial:
             yield f"These results are partial: {partial}"
@@ -39,6 +39,7 @@ def cautions(datasets: Datasets, scores: Labelled, checks: Checks) -> Iterator[s
 
 
 def notes(datasets: Datasets, scores: Labelled, checks: Checks) -> Iterator[str]:
+    """Yield the lesser remarks, such as why a bound is missing."""
     if not scores:
         yield "No variable that was kept gives one number for a run, so there is no table."
     if any(score.problem_count > MOST_PROBLEMS for _, score in scores):
@@ -53,14 +54,14 @@ def notes(datasets: Datasets, scores: Labelled, checks: Checks) -> Iterator[str]
             "Worst runs and counts of runs are as sampled."
         )
     yield from _by_labels((label, _missing_bound(label, score, scores)) for label, score in scores)
-    yield from _by_labels((label, _weaker_promise(score)) for label, score in scores)
+    yield from _by_labels((label, _bound_on_mean(score)) for label, score in scores)
     judged = [(label, score) for label, score in scores if score.variable == scores[0][1].variable]
     yield from _by_labels((label, _at_edge(score)) for label, score in judged)
     yield from _missing_theory(checks)
 
 
 def _by_labels(sentences: Iterable[tuple[str, str]]) -> Iterator[str]:
-    """Each sentence once, after the labels that it is about."""
+    """Yield each distinct sentence once, after the labels that it is about."""
     about: dict[str, dict[Leaf, None]] = defaultdict(dict)
     for label, sentence in sentences:
         about[sentence][leaf_at(label)] = None
@@ -109,16 +110,16 @@ def _chosen_in_hindsight(score: Score) -> str:
 
 
 def _contradictions(checks: Checks) -> Iterator[str]:
-    for label, own in checks.items():
-        for verdict in [check.verdict for check in own if not check.verdict.holds][:1]:
+    for label, label_checks in checks.items():
+        for verdict in [check.verdict for check in label_checks if not check.verdict.holds][:1]:
             yield f"{label}: mean excess risk {verdict.text}."
 
 
 def _missing_theory(checks: Checks) -> Iterator[str]:
     return _by_labels(
         (label, check.reason and f"no curve of excess risk, as {check.reason}.")
-        for label, own in checks.items()
-        for check in own
+        for label, label_checks in checks.items()
+        for check in label_checks
     )
 
 
@@ -128,13 +129,13 @@ def _missing_bound(label: str, score: Score, scores: Labelled) -> str:
     if not reason or not missing.any():
         return ""
     where = "" if missing.all() else f" in {int(missing.sum()):,} of {missing.size:,} cells"
-    own = [other for name, other in scores if name == label and other.bound_name]
-    if all(other.bound.isnull().all() and other.bound_reason == reason for other in own):
+    bounded = [other for name, other in scores if name == label and other.bound_name]
+    if all(other.bound.isnull().all() and other.bound_reason == reason for other in bounded):
         return f"no bound, as {reason}."
     return f"no bound on {name_of(score.variable)}{where}, as {reason}."
 
 
-def _weaker_promise(score: Score) -> str:
+def _bound_on_mean(score: Score) -> str:
     if score.bound_holds == "on every run" or score.bound.isnull().all():
         return ""
     return f"the bound holds {score.bound_holds}, so it is compared with the mean, not with runs."

@@ -1,4 +1,4 @@
-"""The report's comparison of excess risk with theory: its table, and its columns of summary.csv."""
+"""Compares excess risk with its theory, for the report's table and for summary.csv."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

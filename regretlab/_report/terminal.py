@@ -1,4 +1,4 @@
-"""Tables and notes. Users' text is never read as markup or control codes."""
+"""Prints tables and notes, without ever treating users' text as markup or control codes."""
 
 import re
 from collections.abc import Iterable
@@ -63,7 +63,7 @@ def _is_too_wide(table: pd.DataFrame) -> bool:
 
 
 def _narrowed(table: pd.DataFrame) -> pd.DataFrame:
-    """Without the column that is missed least, and with cells that wrap only between values."""
+    """Drop the least useful column, and make cells wrap only between their values."""
     return table.drop(columns="worst run", errors="ignore").replace(" = ", "=", regex=True)
 
 

@@ -1,4 +1,4 @@
-"""The curves of theory that the page holds: for every cell if that is quick, else for the best."""
+"""Packs theory's curves for the page: for every cell if that is fast, or else for the best."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -29,13 +29,13 @@ def theory_of(
         if not {"excess_risk", "pseudo_regret"} & {*variable_names(data)}:
             continue
         data = data.isel(drawn_checkpoints(data))
-        own = [_block(data, {})] if is_quick(data) else []
-        if not own or bytes_of(own) > room - used:
+        packed = [_block(data, {})] if is_quick(data) else []
+        if not packed or bytes_of(packed) > room - used:
             # A curve against the horizon needs all of them.
             cells = [{d: i for d, i in cell.items() if d != "rounds"} for cell in best[path]]
-            own = [_block(data, cell) for at, cell in enumerate(cells) if cell not in cells[:at]]
-        blocks[path] = own
-        used += bytes_of(own)
+            packed = [_block(data, cell) for at, cell in enumerate(cells) if cell not in cells[:at]]
+        blocks[path] = packed
+        used += bytes_of(packed)
     return blocks, used
 
 

@@ -1,4 +1,4 @@
-"""All that the page's script knows of a result, as plain data."""
+"""Converts a result to the plain data that the page's script reads."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,7 +27,7 @@ from regretlab._report.axes import (
     scattered_parameters,
     texts_of,
 )
-from regretlab._report.blocks import BEST_SHARE, Block, fitted, is_dated, spread, vector_dim
+from regretlab._report.blocks import BEST_SHARE, Block, fit_blocks, is_dated, spread, vector_dim
 from regretlab._report.digest import Summary, seed_count
 from regretlab._report.findings import Finding, is_replay, judged_scores, opening_problem
 from regretlab._report.remarks import edge_remarks, name_of
@@ -50,7 +50,7 @@ Problem = dict[str, Any]  # a value of each dimension that the learner does not 
 def view_of(
     datasets: Datasets,
     summary: Summary,
-    found: Sequence[Finding],
+    findings: Sequence[Finding],
     rows: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Return the script's data. `rows` are a replay's, and take their part of the room."""
@@ -65,8 +65,8 @@ def view_of(
     shown = _narrowed(datasets, summary.scores, problems, room)
     is_whole = all(shown[path] is datasets[path] for path in datasets)
     scores = {
-        path: dict(sorted(own.items(), key=lambda item: item[0] not in summary.variables[:1]))
-        for path, own in (summary.scores if is_whole else scores_of(shown)).items()
+        path: dict(sorted(named.items(), key=lambda item: item[0] not in summary.variables[:1]))
+        for path, named in (summary.scores if is_whole else scores_of(shown)).items()
     }
     main = ["gain", "prediction"] if is_replay(shown) else summary.variables[:1]
     labels = [*dict.fromkeys(leaf_at(path).forecaster for path in shown)]
@@ -76,21 +76,21 @@ def view_of(
     for path, data in shown.items():
         names = [name for name in variable_names(data) if name != LOG_RATIO]
         names.sort(key=lambda name: (name not in main, name not in summary.variables))
-        own, problem = scores[path], problems[leaf_at(path).regime]
-        leaves[path] = _leaf(path, data, datasets[path], own, names) | {
+        leaf_scores, problem = scores[path], problems[leaf_at(path).regime]
+        leaves[path] = _leaf(path, data, datasets[path], leaf_scores, names) | {
             "look": labels.index(leaf_at(path).forecaster),
             "code": [*_picks(path, len(regimes) > 1, len(labels) > 1)],
         }
         shares = {name: _MAIN_SHARE if name in main else 1 for name in names}
         shares = {name: n for name, n in shares.items() if not (rows and name in _ONLY_IN_ROWS)}
-        blocks += _blocks(path, data, own, problem, shares)
-        with_theory[path] = _favoured_cells(own, problem, _WITH_THEORY)
+        blocks += _blocks(path, data, leaf_scores, problem, shares)
+        with_theory[path] = _favoured_cells(leaf_scores, problem, _WITH_THEORY)
     theory, theory_bytes = theory_of(shown, with_theory, ROOM // _THEORY_PART)
     axes = [axis for leaf in leaves.values() for axis in leaf["axes"]]
     values = sum(len(axis["texts"]) * (1 + len(axis["parameters"])) for axis in axes)
-    for block, arrays in fitted(blocks, room - values * _BYTES_FOR_A_VALUE - theory_bytes):
+    for block, arrays in fit_blocks(blocks, room - values * _BYTES_FOR_A_VALUE - theory_bytes):
         leaves[block.path]["measures"][block.variable]["blocks"].append(arrays)
-    winners = {finding.regime: finding.winner for finding in found}
+    winners = {finding.regime: finding.winner for finding in findings}
     return {
         "replay": is_replay(shown),
         "rows": rows,
@@ -100,8 +100,8 @@ def view_of(
             for path, leaf in leaves.items()
         ],
         "regimes": [
-            {"name": name, "winner": winners.get(name), "problem": _as_text(problem, own, shown)}
-            for (name, problem), own in zip(problems.items(), regimes.values(), strict=True)
+            {"name": name, "winner": winners.get(name), "problem": _as_text(problem, judged, shown)}
+            for (name, problem), judged in zip(problems.items(), regimes.values(), strict=True)
         ],
     }
 
@@ -118,13 +118,13 @@ def _narrowed(
             for path, data in datasets.items()
         )
 
-    most = max([1, *(datasets[path].sizes[dim] for path, own in dims.items() for dim in own)])
+    most = max([1, *(datasets[path].sizes[dim] for path in dims for dim in dims[path])])
     while most > 1 and cells(most) * _BYTES_FOR_A_CELL > room:
         most = most * 9 // 10
     narrowed = {}
     for path, data in datasets.items():
         problem, kept = problems[leaf_at(path).regime], {}
-        for dim in dims[path] + ["t"] * ("t" in data.dims):
+        for dim in [*dims[path], "t"] if "t" in data.dims else dims[path]:
             values = data[dim].values
             order = np.argsort(values) if values.dtype.kind in "iuf" else np.arange(len(values))
             if dim == SERIES:  # a replay's rows refer to its runs by their places
@@ -200,7 +200,7 @@ def _favoured_cells(
 
 
 def _best_cells(score: Score, opening: Problem) -> Iterator[dict[str, int]]:
-    """That of the problem which the page opens on, and then of some others."""
+    """Yield the best cell of the problem that the page opens on, and then of a few others."""
     dims = score.problem_dims
     sizes = [score.data.sizes[dim] for dim in dims]
     first = [int(np.argmax(score.data[dim].values == opening.get(dim))) for dim in dims]
@@ -212,6 +212,7 @@ def _best_cells(score: Score, opening: Problem) -> Iterator[dict[str, int]]:
 def _leaf(
     path: str, data: xr.Dataset, whole: xr.Dataset, scores: Scores, variables: Sequence[str]
 ) -> dict[str, Any]:
+    """Return one forecaster's result in one regime as the script reads it, without the arrays."""
     switches, choices = np.ravel(data.attrs.get("switch_times", [])), _choices(scores)
     held_out = [score.chosen.data for score in scores.values() if score.chosen.held_out]
     return {
@@ -251,15 +252,17 @@ def _horizon(data: xr.Dataset) -> int:
 
 
 def _as_text(problem: Problem, scores: dict[str, Score], shown: Datasets) -> list[tuple[str, str]]:
-    found = {}
+    """Return a problem as (dimension, value) pairs, with values as the page's URL spells them."""
+    texts = {}
     for data in (shown[path] for path in reversed(scores)):
         for dim in problem.keys() & data.dims:
             for index in np.flatnonzero(data[dim].values == problem[dim]):
-                found[dim] = texts_of(data[dim])[index]
-    return sorted(found.items())
+                texts[dim] = texts_of(data[dim])[index]
+    return sorted(texts.items())
 
 
 def _picks(path: str, regime: bool, forecaster: bool) -> Iterator[str]:
+    """Yield the keywords that select a path's regime and forecaster, where there are several."""
     for name, label, needed in zip(
         leaf_at(path)._fields, leaf_at(path), (regime, forecaster), strict=True
     ):
@@ -268,6 +271,7 @@ def _picks(path: str, regime: bool, forecaster: bool) -> Iterator[str]:
 
 
 def _measure(result: xr.Dataset, variable: str, scores: Scores) -> dict[str, Any]:
+    """Describe one variable for the script. Its blocks of numbers are added later."""
     data = for_variable(result, variable)
     vector = vector_dim(data, variable)
     is_gain = variable == "gain" and is_replay({"": data})

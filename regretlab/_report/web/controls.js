@@ -1,4 +1,5 @@
-// Every control changes the address, and `render` draws whatever the address then says.
+// Builds the page's controls and draws its charts. All state is in the URL's fragment (`address`):
+// every control changes it, and `render` then draws the scene that it describes.
 
 const CHARTS = {
   predictions: predictionsChart,
@@ -14,14 +15,14 @@ function make(tag, properties = {}, ...children) {
   return element;
 }
 
-// Pairs of a name and its value, or null to go back to the default.
+// Set each [name, value] in the address and redraw. A value of null restores the default.
 function change(...pairs) {
   for (const [name, value] of pairs) {
     value === null ? address.delete(name) : address.set(name, value);
   }
   render();
   clearTimeout(change.later); // browsers limit how often an address may change
-  const { href } = location; // unless the reader goes to another in the meantime
+  const { href } = location; // the update is dropped if the reader navigates meanwhile
   change.later = setTimeout(
     () =>
       location.href === href && history.replaceState(null, "", `${href.split("#")[0]}#${address}`),
@@ -37,7 +38,7 @@ function toggle(name, id) {
   change();
 }
 
-// A control is {id, build, update}. One that stays is not rebuilt, so a drag or the focus goes on.
+// Show controls, each {id, build, update}. Unchanged ones stay, so a drag or the focus survives.
 function place(container, controls) {
   const wanted = controls.filter(Boolean);
   const ids = JSON.stringify(wanted.map((control) => control.id));
@@ -188,7 +189,7 @@ function placeSliders(s) {
   ]);
 }
 
-// The legend of the curves, with their final values.
+// Fill in the legend of the curves, with their final values.
 function placeKey(s) {
   $("#key").hidden = !s.metric;
   const canPin =
@@ -219,7 +220,7 @@ function placeKey(s) {
   sortRows($("#key"));
 }
 
-// The range of a time axis that the reader has dragged. Plotly leaves out a date's trailing zeros.
+// Convert a dragged time axis to address entries. Plotly leaves out a date's trailing zeros.
 function draggedZoom({ type, range: ends }) {
   const date = (text) =>
     Date.parse(`${(text + "0000-01-01 00:00".slice(text.length)).replace(" ", "T")}Z`);
@@ -299,7 +300,7 @@ function render() {
   }
 }
 
-// By the heading that is marked. Cells with no number go last either way.
+// Sort a table by its marked heading. Cells with no number go last in either direction.
 function sortRows(table) {
   const heading = $("th[aria-sort]", table);
   const body = table.tBodies[0];
@@ -330,7 +331,7 @@ for (const id of Object.keys(CHARTS)) {
   $(`#${id} .csv`).onclick = () => saveCsv(charts[id]);
 }
 for (const link of document.querySelectorAll("nav a")) {
-  // following one would lose the view
+  // Following the link would replace the fragment, and so reset the view.
   link.onclick = (event) => {
     event.preventDefault();
     Object.assign($(link.hash), { open: true, tabIndex: -1 }).focus({ preventScroll: true });

@@ -1,4 +1,4 @@
-// The charts against time: the metric's curves, and the weights. traces.js says what a chart returns.
+// Builds the charts against time: the metric's curves and the weights. traces.js gives their form.
 
 const MOST_LINES = 10; // more weights are drawn as an image
 
@@ -16,7 +16,7 @@ function reasonOf(leaf, variable, at) {
   );
 }
 
-// Each visible line that has the variable, with its points and the curves of theory that it can show.
+// Return each visible line that has the variable, with its points and its curves of theory.
 function curvesOf(s, variable, lines) {
   const shown = lines.filter(({ leaf, at, isHidden }) => !isHidden && hasCurve(leaf, variable, at));
   return shown.map((line) => {
@@ -42,7 +42,7 @@ function curvesOf(s, variable, lines) {
 const tracesOfCurve = (curve) =>
   tracesOf(xs(curve.leaf, curve.points), curve.points, curve.name, curve.look, curve);
 
-// Which seeds the curves are of.
+// Return a note on which seeds the curves average.
 function seedsNote(s, curves) {
   const { seeds, heldOutSeeds } = s.focus;
   if (!curves.some(({ at }) => at[HELD_OUT])) {
@@ -74,7 +74,7 @@ function* notesOnCurve(s, { leaf, at, name, points, isBold, theory, curves }) {
   }
 }
 
-// A log axis ends under the true means. What falls far below them runs off the bottom.
+// End a log axis just below the reliable means, and let anything far lower run off the bottom.
 function cropBelow(chart, curves) {
   const values = curves.flatMap(({ points, curves: kinds }) => [
     ...points.filter((p) => !p.isFragile || !kinds.length).flatMap((p) => [p.mean, p.high]),
@@ -154,7 +154,7 @@ function vectorImage(s, names, curves) {
   };
 }
 
-// The weights, or another variable with an entry for each expert or coordinate.
+// Chart the weights, or another variable with an entry for each expert or coordinate.
 function vectorChart(s) {
   const { focus, at, vector: measure } = s;
   if (!measure) return undefined;
@@ -207,7 +207,7 @@ function vectorChart(s) {
     chart.notes.push(isEnvelope && "The shade is the greatest.");
     Object.assign(chart.layout, {
       hovermode: "closest",
-      yaxis: ladder({ texts: entries, name: dim }, 14),
+      yaxis: evenAxis({ texts: entries, name: dim }, 14),
     });
   }
   chart.rows = wideRows(

@@ -1,23 +1,23 @@
-// The final mean over one or two swept parameters. A click picks the cell.
+// Builds the map: the final mean over one or two swept parameters, on which a click picks a cell.
 
-// What the map can have along a side: a dimension, or else each parameter that varies over points.
+// Return what an axis offers as a side of the map: itself, or each parameter of its points.
 function sidesOf(axis) {
   if (!axis.parameters.length) return [{ ...axis, axis }];
   return axis.parameters.map((parameter) => ({ ...parameter, axis, isScattered: true }));
 }
 
-// Numbers that vary over points lie at their values. All else gets equal room.
+// Return a cell's position on a side. Scattered numbers lie at their values, all else evenly.
 function placeOn(side, at) {
   const index = at[side.axis.dim];
   return !side.isScattered
     ? index
-    : (side.numbers?.[index] ?? rungsOf(side).indexOf(side.texts[index]));
+    : (side.numbers?.[index] ?? categoriesOf(side).indexOf(side.texts[index]));
 }
-const rungsOf = (side) => (side.rungs ??= [...new Set(side.texts)]);
+const categoriesOf = (side) => (side.categories ??= [...new Set(side.texts)]);
 
 function sideLayout(side, mostTicks) {
   if (!side.isScattered || !side.numbers) {
-    return ladder({ ...side, texts: rungsOf(side) }, mostTicks);
+    return evenAxis({ ...side, texts: categoriesOf(side) }, mostTicks);
   }
   return {
     title: { text: plain(nameWithUnits(side)) },
@@ -27,10 +27,10 @@ function sideLayout(side, mostTicks) {
   };
 }
 
-// Kept while clicks move within it, since Plotly does not draw the same arrays again.
+// The plane is cached while clicks move within it, since Plotly skips arrays that it has drawn.
 let lastPlane = {};
 
-// Every cell along the axes, with the others as in `at`. The first axis varies fastest.
+// Return every cell along `axes`, with other dimensions as in `at`. The first axis varies fastest.
 function planeOf(leaf, measure, at, axes, sides) {
   const { variable, sign } = measure;
   const block = blockOf(measure, at);
@@ -80,7 +80,7 @@ function planeOf(leaf, measure, at, axes, sides) {
   };
 }
 
-// A heat map of a grid, or a coloured scatter of points.
+// Return the traces of a heat map for a grid, or of a coloured scatter for points.
 function shadedCells(cells, sign, x, y) {
   const means = cells.map((cell) => cell.mean);
   const least = extreme(Math.min, means);
@@ -154,7 +154,7 @@ const MARKERS = {
   picked: { symbol: "circle-open", size: 18, color: ORANGE, line: { width: 2.5 } },
 };
 
-// The outline of the cell that is picked, on a heat map.
+// Return the shapes that outline the picked cell on a heat map.
 function outlineOf(sides, at) {
   const [[x0, x1], [y0, y1]] = sides.map((side) =>
     [-1, 1].map((way) => at[side.dim] + way * Math.max(0.5, side.texts.length / 60)),

@@ -1,10 +1,10 @@
-// The Python that draws what each chart shows.
+// Writes the Python that reproduces each chart with rl.plot.
 
 const quoted = (text) => JSON.stringify(text);
 const truth = (isTrue) => (isTrue ? "True" : "False");
 
-// A call of rl.plot on one cell, but for the dimensions `along` the plot. If `isApart`, the cell's
-// legend names its regime, as one plot then holds several.
+// Return a call of rl.plot that selects one cell, except in the dimensions `along` the plot.
+// `isApart` means that the plot holds several regimes, so the legend must name this one.
 function plotCall(name, { leaf, at }, variable, along, options, isApart = false) {
   const dims = measureOf(leaf, variable).dims.filter((dim) => !along.includes(dim));
   const cell = leaf.axes
@@ -121,7 +121,7 @@ function mapCode(s, chart, at, along) {
   return [`ax = ${call}`, ...(y ? [] : limitsCode(chart))];
 }
 
-// A page that was opened from its folder knows where that is, and a page that was sent holds no path.
+// Find results.nc from the page's location, so that a page which is shared holds no private path.
 function resultsPath() {
   const { protocol, host, pathname } =
     location.protocol === "file:" ? new URL("results.nc", location.href) : {};

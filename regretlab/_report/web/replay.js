@@ -1,4 +1,4 @@
-// A replay's own rows, as _replay/page_rows.py gives them, and its chart of predictions.
+// Reads a replay's rows, as _replay/page_rows.py packs them, and builds its chart of predictions.
 // The dimension `series` of a replay's results counts runs: each series at each quantile level.
 
 const MOST_ROWS_DRAWN = 2000;
@@ -9,7 +9,7 @@ const POOLED = "the pooled series together";
 const levelCount = () => view.rows.levels.length || 1;
 const levelOf = (at) => (at.series ?? 0) % levelCount();
 
-// The index of a run's series. Pooled series share a run, so the address tells them apart.
+// Return the index of a run's series. Pooled series share a run, so the address tells them apart.
 function seriesOf(at) {
   const { series, firstRuns } = view.rows;
   const run = (at.series ?? 0) - levelOf(at);
@@ -44,8 +44,8 @@ function rowTimes(variable, at) {
   );
 }
 
-// The rows within a zoom. Where they are too many to hold or to draw, a point stands for a stretch of
-// `rows` rows, and lies at the last. It has their least and greatest value, or the last of a total.
+// Return the rows within a zoom as points. If they are too many, each point stands for a stretch of
+// `rows` rows and lies at the last. It has their least and greatest value, or a total's last value.
 function rowsOf(leaf, variable, at, zoom) {
   const { starts, columns } = tableOf(variable);
   const { low, high = low } = columns[variable];
@@ -78,7 +78,7 @@ function rowsOf(leaf, variable, at, zoom) {
   });
 }
 
-// What a replay's chart lacks of its series' rows.
+// Yield notes on any of the series' rows that a replay's chart does not show.
 function* rowsNotes(s, variable, points) {
   if (!view.replay) return;
   const { rows = 1, isEnvelope } = points[0] ?? {};
@@ -104,7 +104,7 @@ function* rowsNotes(s, variable, points) {
   }
 }
 
-// The menus of the series and of the quantile level. Each picks a run.
+// Return the menus of the series and of the quantile level, which together pick a run.
 function runMenus(s) {
   const { seriesName, series, firstRuns, levels } = view.rows;
   const runs = named(s.focus.axes, "dim", "series")?.texts;
@@ -146,7 +146,7 @@ function outcomeTraces(x, points) {
   ];
 }
 
-// The quantiles of the forecaster in focus. Bands pair the levels from the outside in.
+// Return the selected forecaster's quantiles as bands, pairing the levels from the outside in.
 function fanOf(s, x) {
   const { levels, coverage, forecasters, counts } = view.rows;
   const color = colourOf(s.focus.look);

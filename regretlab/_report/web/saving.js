@@ -1,5 +1,5 @@
-// A chart as a file that stands alone: SVG with its title and notes, or CSV that says what each
-// row is of.
+// Saves a chart as a self-contained file: SVG with its title and notes, or CSV with columns that
+// identify each row.
 
 const ABOUT = ["regime", "setting", "forecaster", "cell", "seeds", "metric"];
 const LETTERS_IN_A_TITLE = 80;
@@ -14,7 +14,7 @@ const fileName = (chart) =>
     .replace(/^-|-$/g, "");
 const regimeText = (leaf) => joined([leaf.regime, leaf.description], ": ");
 
-// The values of the columns ABOUT, for a cell that is fixed but for the dimensions `along` a chart.
+// Return the values of the ABOUT columns for a cell, leaving out the dimensions `along` a chart.
 function aboutOf(leaf, variable, at, along) {
   const cell = cellText(leaf, at, (axis) => axis.chosen && !along.includes(axis.dim));
   return [
@@ -36,7 +36,7 @@ const columnsFor = (variable) => [
 const columnsOf = (p, columns) =>
   columns.map((name) => (name === "mean" || !isNaN(p[name]) ? p[name] : ""));
 
-// A row for each time, and a column for each of the [name, points], or two for an envelope.
+// Return a CSV row for each time, with a column for each [name, points], or two for an envelope.
 function wideRows(s, about, curves) {
   const times = curves[0]?.[1] ?? [];
   const ends = times[0]?.isEnvelope ? { low: ", least", high: ", greatest" } : { mean: "" };
@@ -58,7 +58,7 @@ function save(chart, suffix, text) {
 const linesOf = (text, letters) =>
   (text.match(new RegExp(`\\S.{0,${letters}}(?=\\s|$)|\\S+`, "g")) ?? []).map(plain);
 
-// From the top: the title, the notes, the chart and the legend.
+// The SVG holds, from the top, the title, the notes, the chart and the legend.
 async function saveSvg(chart) {
   const title = linesOf(headingOf(chart), LETTERS_IN_A_TITLE);
   const notes = [regimeText(scene().focus), joined(chart.notes, " ")].flatMap((text) =>
@@ -100,7 +100,7 @@ async function saveSvg(chart) {
   );
 }
 
-// As the commands write CSV: text that a spreadsheet would run gets an apostrophe.
+// As in the commands' CSV files, text that a spreadsheet would run as a formula gets an apostrophe.
 function saveCsv(chart) {
   const cell = (value) => {
     if (typeof value === "number") return String(value).replace("Infinity", "inf");

@@ -1,4 +1,13 @@
-// The result, as view.py gives it, and the part of it that the address asks for.
+// Reads the result that view.py packed, and selects the part of it that the URL asks for.
+//
+//   address   the URL's fragment, which holds all the state of the controls
+//   scene, s  everything that is on screen, worked out from the address
+//   leaf      one forecaster's result in one regime; `focus` is the selected one
+//   measure   one variable of a leaf, with its numbers in one or more blocks
+//   at        a cell, as {dimension: index}
+//   chosen    said of an axis whose value the learner chooses, such as its learning rate
+//   look      the number of a line's colour and dashes
+//   pin       a cell whose curve stays on screen while the controls move on
 "use strict";
 
 const $ = (selector, within = document) => within.querySelector(selector);
@@ -11,7 +20,7 @@ const joined = (parts, separator = ", ") => parts.filter(Boolean).join(separator
 const measureOf = (leaf, variable) => named(leaf.measures, "variable", variable);
 const cellKey = (leaf, axis) => (axis.chosen ? `${leaf.path}.${axis.dim}` : `at.${axis.dim}`);
 
-// One entry of an array, at {dim: index}. An array lacks the dimensions that it does not vary along.
+// Return an array's entry at {dim: index}. An array omits the dimensions that it is constant along.
 function entry(array, at) {
   if (!array.values) {
     const text = atob(array.data);
@@ -22,7 +31,7 @@ function entry(array, at) {
   return array.values[array.sizes.reduce((flat, [dim, size]) => flat * size + (at[dim] ?? 0), 0)];
 }
 
-// A forecaster's best cells for a metric, or for its main metric if it lacks that one.
+// Return a forecaster's best cells for a metric, or for its main metric if it lacks that one.
 const choiceOf = (leaf, variable) =>
   named(leaf.choices, "name", measureOf(leaf, variable)?.choice) ?? leaf.choices[0];
 
@@ -31,7 +40,7 @@ function bestIndex(choice, axis, at) {
   return (best && entry(best, at)) ?? 0;
 }
 
-// A forecaster's cell as {dim: index}, with -1 for a value of the regime's that it lacks.
+// Return a forecaster's cell as {dim: index}, with -1 for a value of the regime's that it lacks.
 // Until the reader picks one, it is the best for the metric, and is shown on the seeds that did not
 // choose it. HELD_OUT then holds the name of that choice.
 const HELD_OUT = Symbol("held out");
@@ -53,7 +62,7 @@ const seedsOf = (leaf, at) => (at[HELD_OUT] ? leaf.heldOutSeeds : leaf.seeds);
 const pinOf = (leaf, at) =>
   JSON.stringify([leaf.path, ...leaf.axes.map((a) => a.texts[at[a.dim]])]);
 
-// Nothing, if the address was made for another study.
+// Return the line of a pinned cell in a list, which is empty if the pin is from another study.
 function pinned(id) {
   try {
     const [path, ...texts] = JSON.parse(id);
@@ -67,7 +76,7 @@ function pinned(id) {
   }
 }
 
-// All that is on screen. Whatever the address leaves out, or gets wrong, takes its default.
+// Return all that is on screen. Whatever the address omits, or gets wrong, takes its default.
 function scene() {
   const regime = named(view.regimes, "name", address.get("regime")) ?? view.regimes[0];
   const leaves = view.leaves.filter((leaf) => leaf.regime === regime.name);
@@ -135,7 +144,7 @@ function scene() {
 
 const UNZOOMED = { from: -Infinity, to: Infinity };
 
-// The zoom of the address. One that misses all the times, as after a change of series, is ignored.
+// Return the address's zoom, ignoring one that misses all the times, as after a change of series.
 function zoomOver(times) {
   const limit = (name) =>
     isNaN(parseFloat(address.get(name))) ? UNZOOMED[name] : parseFloat(address.get(name));
@@ -143,8 +152,7 @@ function zoomOver(times) {
   return from > times.at(-1) || to < times[0] || from > to ? UNZOOMED : { from, to };
 }
 
-// The first and last index that a zoom shows. It takes in its neighbours if it holds too few
-// for a line.
+// Return the first and last index that a zoom shows, widened if that is too few points for a line.
 function windowOf({ from, to }, times) {
   const first = times.filter((x) => x < from).length;
   const last = times.findLastIndex((x) => x <= to);
@@ -157,7 +165,7 @@ function windowOf({ from, to }, times) {
 
 const holds = (block, at) => Object.entries(block.only).every(([dim, i]) => at[dim] === i);
 
-// The block that holds a cell: the first, since those of single cells are the more detailed.
+// Return the first block that holds a cell. The more detailed blocks of single cells come first.
 function blockOf(measure, at) {
   if (!measure || measure.dims.some((dim) => at[dim] < 0)) return undefined;
   const hasSeeds = (block) =>
@@ -165,7 +173,8 @@ function blockOf(measure, at) {
   return measure.blocks.find((block) => hasSeeds(block) && holds(block, at));
 }
 
-// A margin below 0 marks a fragile mean. Only an interval that is not Student's has its own ends.
+// Return a mean with its interval and bound. A negative margin marks a fragile mean, which a few
+// seeds carry. Only an interval that is not Student's has stored ends.
 function pointAt({ arrays }, at) {
   const value = (name, otherwise = NaN) => (arrays[name] ? entry(arrays[name], at) : otherwise);
   const mean = value("mean");
@@ -186,7 +195,7 @@ const THEORY = {
 };
 const theoryBlockOf = (leaf, at) => leaf.theory.find((block) => holds(block, at));
 
-// Theory's values in a cell, in round x. Of very many checkpoints it has only some.
+// Return theory's values for a cell in round x. With very many checkpoints, some have none.
 function theoryAt(leaf, variable, at, x) {
   const arrays = theoryBlockOf(leaf, at)?.arrays ?? {};
   if (arrays.x) {
@@ -201,7 +210,7 @@ function theoryAt(leaf, variable, at, x) {
   return Object.fromEntries(known.map(([role, name]) => [role, entry(arrays[name], { ...at, t })]));
 }
 
-// A cell's values at each checkpoint, or at each horizon. Past the end of a series, x is NaN.
+// Return a cell's values at each checkpoint or horizon. Past the end of a series, x is NaN.
 function checkpointsOf(leaf, variable, at) {
   const measure = measureOf(leaf, variable);
   const block = blockOf(measure, at);
@@ -221,7 +230,7 @@ function checkpointsOf(leaf, variable, at) {
   });
 }
 
-// The points of a curve within a zoom: a replay's rows if the page has them, and else checkpoints.
+// Return a curve's points within a zoom: a replay's rows if the page has them, or else checkpoints.
 function pointsOf(leaf, variable, at, zoom = UNZOOMED) {
   if (hasRows(variable, at)) return rowsOf(leaf, variable, at, zoom);
   const points = checkpointsOf(leaf, variable, at).filter((point) => isFinite(point.x));

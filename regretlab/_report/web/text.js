@@ -1,9 +1,9 @@
-// Numbers, dates, cells and settings as the page words them.
+// Formats numbers, dates, cells and settings as text.
 
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 const count = (value) => value.toLocaleString("en");
 
-// Plotly reads some HTML in any text.
+// Escape text for Plotly, which would otherwise read some HTML in it.
 const plain = (text) =>
   text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
@@ -34,7 +34,7 @@ const xName = (s) => (s.focus.dated ? "date" : s.byHorizon ? "horizon" : "round"
 const nameWithUnits = ({ name, units }) => (units ? `${name} (${units})` : name);
 const valueText = (axis, index) => joined([axis.texts[index] ?? "missing", axis.units], " ");
 
-// Such as "β = 0.5". A point is named by its parameters.
+// Name one value of an axis, as in "β = 0.5". A point is named by its parameters.
 function placeText(axis, index) {
   return joined(
     (axis.parameters.length ? axis.parameters : [axis]).map(
@@ -43,7 +43,7 @@ function placeText(axis, index) {
   );
 }
 
-// Such as "β = 0.5, α = 0.01".
+// Name a cell, as in "β = 0.5, α = 0.01".
 function cellText(leaf, at, isWanted) {
   return joined(
     leaf.axes
@@ -52,7 +52,7 @@ function cellText(leaf, at, isWanted) {
   );
 }
 
-// The values that the learner does not choose, such as "gap = 0.1", apart from the dimensions
+// Name the values that the learner does not choose, as in "gap = 0.1", except the dimensions
 // `along` a chart.
 function settingText(leaf, variable, at, along) {
   if (view.rows && !along.includes("series")) return seriesText(variable, at);

@@ -1,4 +1,4 @@
-// The parts of Plotly's traces and layouts that the charts share.
+// Builds the parts of Plotly's traces and layouts that the charts share.
 //
 // A chart is a function of the scene. It returns nothing if the result has no such chart, and else:
 //   title, setting   what it shows, and in which regime, setting or series
@@ -37,8 +37,8 @@ function overTime(s, title) {
   };
 }
 
-// An axis on which each value gets equal room, at its index.
-function ladder(axis, most) {
+// Return the layout of an axis whose values are evenly spaced, each at its index.
+function evenAxis(axis, most) {
   const { texts } = axis;
   const tickvals = range(texts.length).filter((i) => i % Math.ceil(texts.length / most) === 0);
   const ticktext = tickvals.map((i) =>
@@ -66,17 +66,17 @@ function logTicks(axis, values) {
 }
 
 function layoutOf({ data, layout }, width, height) {
-  const axis = (own, along) => ({
+  const axis = (given, along) => ({
     gridcolor: "#e9ecef",
     zerolinecolor: "#c5ccd2",
     exponentformat: "e",
     minexponent: 5,
     automargin: true,
-    ...own,
-    title: { ...own.title, standoff: 8 },
-    ...(own.type === "log" &&
+    ...given,
+    title: { ...given.title, standoff: 8 },
+    ...(given.type === "log" &&
       logTicks(
-        own,
+        given,
         data.flatMap((trace) => trace[along] ?? []),
       )),
   });
@@ -121,15 +121,15 @@ const keysOf = (data) =>
     .filter((kind) => named(data, "meta", kind))
     .map((kind) => CURVES[kind].key);
 
-// As rl.plot.excess_risk: one line gets every curve, and each of several gets the one that says most.
+// As in rl.plot.excess_risk, a lone line gets every curve, and each of several only the main one.
 function theoryCurves(points, isAlone) {
   return isAlone
     ? known(points, Object.keys(CURVES))
     : [...known(points, ["exact", "bound"]).slice(0, 1), ...known(points, ["floor"])];
 }
 
-// The area between two curves, as a closed outline for each stretch without a gap. Filling from one
-// trace to the next would make Plotly list the hover text backwards.
+// Return the area between two curves, as a closed outline for each stretch without a gap. Filling
+// from one trace to the next would make Plotly list the hover text backwards.
 function areaOf(x, lows, highs, look) {
   const outline = { x: [], y: [] };
   for (let first = 0, end = 0; first < x.length; first = ++end) {
@@ -143,7 +143,7 @@ function areaOf(x, lows, highs, look) {
   return { ...outline, mode: "lines", fill: "toself", hoverinfo: "skip", ...look };
 }
 
-// The least and greatest values in each stretch of a replay's rows.
+// Return the traces of the least and greatest values in each stretch of a replay's rows.
 function envelopeOf(x, points, name, color, isFilled) {
   const [lows, highs] = ["low", "high"].map((end) => points.map((p) => p[end]));
   return [
@@ -164,7 +164,7 @@ function envelopeOf(x, points, name, color, isFilled) {
   ];
 }
 
-// The traces of a mean with its band, and of the named curves of theory. A fragile mean has no band.
+// Return the traces of a mean, its band (unless it is fragile) and the named curves of theory.
 function tracesOf(x, points, name, look, { isBold, curves = [], isApart, isFilled }) {
   const color = colourOf(look);
   const isShort = points.length < 10;
@@ -247,9 +247,10 @@ function scaleY(s, chart) {
     const isInView = extreme(Math.min, values("bound")) < top;
     const end = isInView ? low + (top - low) * 0.6 : Math.max(0, high) + (top - low) * 0.02;
     chart.layout.yaxis.range = [low - (end - low) * 0.02, end];
+    // Drop the points that lie too far off for SVG's coordinates.
     for (const trace of chart.data) {
       trace.y = trace.y.map((y) => (y > end + 1e3 * (end - low) ? null : y));
-    } // too far for SVG
+    }
     chart.notes.push("A bound runs off the top.");
     chart.hint = joined(["“log y” shows all of it.", chart.hint], " ");
   }
