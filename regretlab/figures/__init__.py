@@ -1,7 +1,16 @@
-"""The figures of a lecture on low regret and low risk: simulation beside theory, with a verdict.
+"""Figures for a lecture on low regret and low risk, each of which tests a claim by simulation.
 
-Each figure is a function of keyword parameters that returns a `Reproduction`. `NAMES` lists them
-in the lecture's order. Each is imported on first use, so that listing them loads no JAX.
+Each figure is a function of keyword parameters that returns a `Reproduction`: the picture, its
+data, and the checks of its numbers against theory. The checks' tolerances suit the default
+parameters. `seeds` is always a number of seeds or a list of them. `NAMES` lists the figures in the
+lecture's order. Each is imported on first use, so that listing them loads no JAX.
+
+Example:
+    >>> import regretlab as rl
+    >>> made = rl.figures.weight_decay(betas=[0.5], seeds=100)
+    >>> made.passed
+    True
+    >>> made.save("weight_decay.png")
 """
 
 from typing import Any as _Any

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import as_completed
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from regretlab.figures._framework import Reproduction, resolution
 from regretlab.figures._terms import terms_by_first_use
 from regretlab.plot._style import rendered
 
-# They start first, so that no worker is left with one at the end.
+# The slow figures start first, so that no worker is left with one at the end.
 _SLOW = ("growing_autoregression", "context_and_consequences", "growing_stationary")
 
 
@@ -34,12 +35,12 @@ class Files(NamedTuple):
     folder: Path
     formats: Sequence[str]
     panels: bool  # whether each panel is written alone too
-    slides: bool  # the same, as a slide
+    slides: bool  # whether each panel is written as a slide too
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of one figure."""
+    """The verdict, text and files of one figure, or the error that it raised."""
 
     name: str
     title: str
@@ -59,7 +60,7 @@ class Outcome:
 
     @property
     def wording(self) -> str:
-        """All that a reader of the page meets in this figure."""
+        """All the text that a reader meets in this figure, in which to look for defined terms."""
         return "\n".join([self.title, self.claim, self.labels, *(c.what for c in self.checks)])
 
     @property
@@ -80,7 +81,7 @@ class Outcome:
 def reproduce_all(
     names: Sequence[str], files: Files, seed_set: int, workers: int | None = None
 ) -> Iterator[Outcome]:
-    """Each figure's outcome, as soon as it is known."""
+    """Make the figures, and yield each one's outcome as soon as it is known."""
     if workers is None:  # on an accelerator, one process takes most of the memory
         workers = default_workers() if jax.default_backend() == "cpu" else 1
     workers = min(workers, len(names))
@@ -94,7 +95,7 @@ def reproduce_all(
 
 
 def reproduce(name: str, files: Files, seed_set: int) -> Outcome:
-    """A figure that raises counts as failed, so that the others are still made."""
+    """Make and write one figure. If it raises, it counts as failed and the others go on."""
     start = time.perf_counter()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ResultWarning)
@@ -106,17 +107,17 @@ def reproduce(name: str, files: Files, seed_set: int) -> Outcome:
             outcome = Outcome(name, name, error=traceback.format_exc())
         else:
             call = _call_text(name, function, seeds if seed_set else {})
-            outcome = replace(_written(name, made, files), call=call)
+            outcome = replace(_write_files(name, made, files), call=call)
     cautions = tuple(dict.fromkeys(str(warning.message) for warning in caught))
     return replace(outcome, cautions=cautions, seconds=time.perf_counter() - start)
 
 
-def _written(name: str, made: Reproduction, files: Files) -> Outcome:
+def _write_files(name: str, made: Reproduction, files: Files) -> Outcome:
     """Write a figure's files. The page gets a PNG of the whole, whatever their formats."""
     whole = rendered(made.figure, [*dict.fromkeys(["png", *files.formats])], resolution())
     pictures = [("The figure", name, whole)]
-    kinds = [("Panel", "", False)] * files.panels + [("Slide", "-slide", True)] * files.slides
-    for kind, ending, slide in kinds:
+    kinds = [("Panel", "", False), ("Slide", "-slide", True)]
+    for kind, ending, slide in compress(kinds, [files.panels, files.slides]):
         for panel in range(1, len(made.panels) + 1):
             alone = rendered(made.draw(panel, slide=slide), files.formats, resolution())
             pictures.append((f"{kind} {panel}", f"{name}-{panel}{ending}", alone))
@@ -140,7 +141,7 @@ def _call_text(name: str, function: Callable[..., Any], given: Mapping[str, rang
 
 
 def seed_arguments(function: Callable[..., Any], seed_set: int) -> dict[str, range]:
-    """Where a figure takes seeds 0 to N − 1 by default, set s is the s-th next N of them."""
+    """Return a figure's seed arguments for a seed set. Set s takes seeds sN to (s + 1)N − 1."""
     return {
         name: range(seed_set * parameter.default, (seed_set + 1) * parameter.default)
         for name, parameter in inspect.signature(function).parameters.items()

@@ -1,4 +1,4 @@
-"""Finding figures by name or number, without importing any."""
+"""Finds figures by name or number, without importing any."""
 
 from collections.abc import Sequence
 
@@ -35,11 +35,11 @@ def number(name: str) -> int:
 
 
 def chosen(wanted: Sequence[str]) -> list[str]:
-    """The figures asked for, once each and in the lecture's order; all if none is."""
+    """Return the figures asked for, once each and in the lecture's order, or all if none is."""
     spellings = {str(number(name)): name for name in NAMES} | {name: name for name in NAMES}
-    found = set()
+    names = set()
     for text in wanted or NAMES:
         if (name := spellings.get(text.lower().replace("-", "_"))) is None:
             raise unknown("figure", text, NAMES)
-        found.add(name)
-    return sorted(found, key=number)
+        names.add(name)
+    return sorted(names, key=number)

@@ -1,4 +1,4 @@
-"""A measured number set against a predicted one.
+"""Checks measured numbers against predicted ones.
 
 Every constructor takes arrays, which broadcast, and reports the entry that comes closest to
 failing. A NaN fails, and so does an empty array.
@@ -14,7 +14,15 @@ ROUNDING = 1e-4  # the relative slack that a worst-case bound is allowed in floa
 
 @dataclass(frozen=True)
 class Check:
-    """One numeric test of a claim: `measured` must lie in [low, high]."""
+    """One numeric test of a claim, which has `passed` if `measured` lies in [low, high].
+
+    Attributes:
+        what: The quantity that was measured, in words.
+        measured: Its value. Where many values were tested, it is the one closest to failing.
+        predicted: The prediction in words, such as "at most 0.6".
+        low: The least value that passes.
+        high: The greatest value that passes.
+    """
 
     what: str
     measured: float
@@ -24,6 +32,7 @@ class Check:
 
     @property
     def passed(self) -> bool:
+        """Whether the measured value is within its limits. NaN never is."""
         return bool(self.low <= self.measured <= self.high)
 
     def __str__(self) -> str:
@@ -53,7 +62,7 @@ def at_least(what: str, measured: ArrayLike, limit: ArrayLike) -> Check:
 
 
 def under_bound(what: str, measured: ArrayLike, bound: ArrayLike) -> Check:
-    """A worst-case bound, which must hold on every run, up to rounding."""
+    """Check a worst-case bound, which must hold on every run, up to rounding."""
     value, least, most = _tightest(measured, -np.inf, bound)
     return Check(what, value, f"at most {number(most)}", least, most + ROUNDING * abs(most))
 
@@ -66,7 +75,7 @@ def close(
     relative: float = 0.0,
     absolute: ArrayLike = 0.0,
 ) -> Check:
-    """`measured` is within relative·|predicted| + absolute of `predicted`."""
+    """Check that `measured` is within relative·|predicted| + absolute of `predicted`."""
     centre = np.asarray(predicted, dtype=float)
     slack = relative * np.abs(centre) + np.asarray(absolute, dtype=float)
     value, least, most = _tightest(measured, centre - slack, centre + slack)
@@ -76,7 +85,7 @@ def close(
 
 
 def mean_matches(what: str, samples: ArrayLike, exact: ArrayLike) -> Check:
-    """The mean over the last axis, the seeds, is within four standard errors of `exact`."""
+    """Check that the mean over the last axis (seeds) is within 4 standard errors of `exact`."""
     values = np.asarray(samples, dtype=float)
     seeds = values.shape[-1]
     error = values.std(axis=-1, ddof=1) / np.sqrt(seeds) if seeds > 1 else np.nan
@@ -84,7 +93,7 @@ def mean_matches(what: str, samples: ArrayLike, exact: ArrayLike) -> Check:
 
 
 def _tightest(measured: ArrayLike, low: ArrayLike, high: ArrayLike) -> tuple[float, float, float]:
-    """The entry with the least room, as a share of its interval or of its one limit."""
+    """Return (measured, low, high) for the entry that is relatively closest to failing."""
     arrays = np.broadcast_arrays(*(np.asarray(x, dtype=float) for x in (measured, low, high)))
     value, least, most = (array.ravel() for array in arrays)
     if not value.size:

@@ -1,9 +1,11 @@
-"""What every lecture figure is made of, and what it returns."""
+"""Defines what every lecture figure is made of, and the `Reproduction` that it returns."""
 
 import functools
+import inspect
 import io
 import itertools
 import numbers
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -52,12 +54,12 @@ class Reproduction:
     """A claim, with the picture and the numbers that test it.
 
     Attributes:
-        title: the claim in a few words.
-        claim: the claim in full, with its conditions.
-        figure: the matplotlib figure. It is not held by pyplot, so it needs no closing.
-        data: the datasets behind the picture, by name.
-        checks: each measured number beside its prediction.
-        panels: for each plot of the figure, a function that draws it on the Axes that it is given.
+        title: The claim in a few words.
+        claim: The claim in full, with its conditions.
+        figure: The matplotlib figure. It is not held by pyplot, so it needs no closing.
+        data: The datasets behind the picture, by name.
+        checks: Each measured number beside its prediction.
+        panels: For each plot of the figure, a function that draws it on the Axes that it is given.
     """
 
     title: str
@@ -69,17 +71,21 @@ class Reproduction:
 
     @property
     def passed(self) -> bool:
+        """Whether every check passed."""
         return all(check.passed for check in self.checks)
 
     def draw(self, panel: int | None = None, *, slide: bool = False) -> Figure:
         """Draw the figure, or one of its panels alone, with matplotlib's present settings.
 
         Args:
-            panel: its number, from 1 at the top left; by default all of them.
-            slide: whether to fill a slide, with type that can be read from the back of a room.
+            panel: The panel's number, from 1 at the top left. By default all are drawn.
+            slide: Whether to fill a slide, with type that can be read from the back of a room.
+
+        Returns:
+            A new matplotlib figure.
 
         Raises:
-            InputError: there is no such panel, or several are asked for on a slide.
+            InputError: There is no such panel, or several are asked for on a slide.
         """
         count = len(self.panels)
         if panel is None and not (slide and count > 1):
@@ -98,9 +104,13 @@ class Reproduction:
         slide: bool = False,
         **options: Any,
     ) -> None:
-        """Write `figure`, or what `draw` gives for a panel, in the format of the file's suffix.
+        """Save the figure, or one of its panels, in the format that the file's suffix names.
 
-        The other options are those of matplotlib's `savefig`.
+        Args:
+            target: A path, or a binary file.
+            panel: The panel to save alone, as in `draw`. By default `figure` is saved.
+            slide: Whether to draw it as a slide, as in `draw`.
+            **options: Passed to matplotlib's `savefig`.
         """
         figure = self.draw(panel, slide=slide) if slide or panel is not None else self.figure
         with style(), usual_settings():
@@ -118,7 +128,10 @@ class Reproduction:
 def reproduces(
     title: str, claim: str
 ) -> Callable[[Callable[Parameters, Evidence]], Callable[Parameters, Reproduction]]:
-    """Make a lecture figure of a function that returns its panels, data and checks."""
+    """Make a lecture figure from a function that returns its panels, data and checks.
+
+    The figure's docstring and signature gain its claim and its return type, for `help()`.
+    """
 
     def decorate(body: Callable[Parameters, Evidence]) -> Callable[Parameters, Reproduction]:
         @functools.wraps(body)
@@ -126,6 +139,10 @@ def reproduces(
             panels, data, checks = body(*args, **kwargs)
             return Reproduction(title, claim, _drawn(panels), data, tuple(checks), tuple(panels))
 
+        returns = textwrap.indent(textwrap.fill(f"A `Reproduction` of this claim: {claim}"), "    ")
+        figure.__doc__ = f"{inspect.getdoc(body) or title}\n\nReturns:\n{returns}"
+        signature = inspect.signature(body).replace(return_annotation=Reproduction)
+        figure.__signature__ = signature  # type: ignore[attr-defined]
         return figure
 
     return decorate
@@ -155,19 +172,19 @@ def resolution() -> float:
 
 
 def even_rounds(rounds: int, steps: int) -> np.ndarray:
-    """Round 1, and the ends of so many equal steps up to the horizon."""
+    """Return round 1, and the ends of `steps` equal steps up to the horizon."""
     horizon = whole_numbers("rounds", rounds, 1)
     return np.unique(np.linspace(0, horizon, steps + 1).round().clip(1).astype(int))
 
 
 def log_rounds(first: int, last: int, count: int) -> np.ndarray:
-    """Up to `count` log-spaced rounds."""
+    """Return up to `count` log-spaced rounds from `first` to `last`."""
     horizon = whole_numbers("rounds", last, 1)
     return np.unique(np.geomspace(min(first, last), horizon, count).round().astype(int))
 
 
 def fitted_slope(x: ArrayLike, y: ArrayLike) -> float:
-    """The least-squares slope of y on x. It is NaN, and so fails a check, if there is none."""
+    """Return the least-squares slope of y on x, or NaN, which fails a check, if there is none."""
     across, up = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
     if np.unique(across).size < 2 or not np.isfinite(up).all():
         return np.nan
@@ -175,5 +192,5 @@ def fitted_slope(x: ArrayLike, y: ArrayLike) -> float:
 
 
 def log_slope(x: ArrayLike, y: ArrayLike) -> float:
-    """The `fitted_slope` on log-log axes."""
+    """Return the least-squares slope of ln y on ln x."""
     return fitted_slope(np.log(x), np.log(y))

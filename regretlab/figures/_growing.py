@@ -31,7 +31,15 @@ def growing_change(
     rounds: int = 1000,
     seeds: Seeds = 200,
 ) -> Evidence:
-    """Running means of Bernoulli outcomes whose mean changes: predictions, and their errors."""
+    """Plot a growing ensemble's predictions and errors on Bernoulli outcomes whose mean changes.
+
+    Args:
+        means: The outcomes' mean in each of several equal segments.
+        period: The number of rounds between new experts, each of which is a running mean.
+        beta: The learning rate.
+        rounds: The horizon.
+        seeds: The number of seeds, or a list of them.
+    """
     process, pool = rl.Bernoulli(means=means), rl.Growing(rl.RunningMean(), period)
     players = {
         _ALL_DATA: (rl.Hedge(beta), rl.RunningMean()),
@@ -100,9 +108,16 @@ def growing_stationary(
     rounds: int = 1000,
     seeds: Seeds = 400,
 ) -> Evidence:
-    """Running means of IID Bernoulli outcomes: risk above the Bayes risk, for several shares.
+    """Plot a growing ensemble's excess risk on IID Bernoulli outcomes, for several shares α.
 
     The bars compare sums over the second half of the rounds, on the same runs.
+
+    Args:
+        mean: The outcomes' mean.
+        period: The number of rounds between new experts, each of which is a running mean.
+        beta: The learning rate.
+        rounds: The horizon.
+        seeds: The number of seeds, or a list of them.
     """
     single = rl.Prediction(rl.Bernoulli(mean), rl.RunningMean())
     pool = rl.Prediction(rl.Bernoulli(mean), rl.Growing(rl.RunningMean(), period))
@@ -184,9 +199,16 @@ def growing_autoregression(
     rounds: int = 1200,
     seeds: Seeds = 8,
 ) -> Evidence:
-    """AR experts on an AR(2) series that keeps its first coefficients, then on one that changes.
+    """Plot a growing ensemble of AR models on a stationary series, and on one that changes.
 
     The series is of zeros and ones, since no bound holds for square loss on normal noise.
+
+    Args:
+        coefficients: The AR coefficients, [segments, p]. The absolute values in a row sum to at
+            most 1. The stationary series keeps the first row throughout.
+        orders: The orders of the AR experts that are born in every round.
+        rounds: The horizon.
+        seeds: The number of seeds, or a list of them.
     """
     changing = np.asarray(coefficients, float)
     if changing.ndim != 2 or not np.all(np.abs(changing).sum(1) <= 1):
@@ -229,7 +251,7 @@ def growing_autoregression(
 
 
 def _claimed_bound(n: xr.DataArray, cohort: int, switches: int) -> xr.DataArray:
-    """C/β with q_n = cn; at least 1, as the checks divide by it."""
+    """Return the claim's bound C/β with cn experts, but at least 1, as checks divide by it."""
     return ((np.log(cohort * n) + switches * np.log(cohort * n**2)) / _EXP_CONCAVE).clip(min=1)
 
 

@@ -38,7 +38,14 @@ def weight_decay(
     rounds: int = 2000,
     seeds: Seeds = 1000,
 ) -> Evidence:
-    """The log weight of the worse of two Bernoulli experts: its mean, and a few single runs."""
+    """Plot the log weight of the worse of two Bernoulli experts: its mean, and a few single runs.
+
+    Args:
+        means: The two experts' mean losses.
+        betas: Hedge's learning rates, one for each curve.
+        rounds: The horizon.
+        seeds: The number of seeds, or a list of them.
+    """
     rates = theory.path_decay_rate(means, betas)
     result = rl.simulate(
         rl.Hedge(list(betas)),
@@ -93,7 +100,14 @@ def excess_risk_decay(
     rounds: int = 2000,
     seeds: Seeds = 1000,
 ) -> Evidence:
-    """The exact mean excess risk at each β, beside a plain and an importance-sampled average."""
+    """Plot Hedge's exact mean excess risk beside a plain and an importance-sampled average.
+
+    Args:
+        means: The mean losses of the two Bernoulli experts.
+        betas: Hedge's learning rates, one for each panel.
+        rounds: The horizon.
+        seeds: The number of seeds for each average, or a list of them.
+    """
     t = np.union1d(even_rounds(rounds, 20), min(_EARLY, rounds))
     strengths = theory.tilt(means, betas).strength
     curves = xr.concat(
@@ -112,12 +126,12 @@ def excess_risk_decay(
 def _averages(
     means: tuple[float, float], beta: float, tilt: float, t: np.ndarray, seeds: Seeds
 ) -> xr.Dataset:
-    found: dict[str, xr.DataArray] = {}
+    variables: dict[str, xr.DataArray] = {}
     for name, regime in {"plain": rl.IID(means), "tilted": rl.IID(means, tilt=tilt)}.items():
         result = rl.simulate(rl.Hedge(beta), regime, rounds=t[-1], seeds=seeds, checkpoints=t)
         average = mean_over_seeds(result, "excess_risk")
-        found |= {name: average["mean"], f"{name}_effective_seeds": average["effective_seeds"]}
-    return xr.Dataset(found | {"tilt": tilt}, {"beta": beta})
+        variables |= {name: average["mean"], f"{name}_effective_seeds": average["effective_seeds"]}
+    return xr.Dataset(variables | {"tilt": tilt}, {"beta": beta})
 
 
 def _decay_checks(curves: xr.Dataset) -> list[Check]:
@@ -193,7 +207,14 @@ def shrinking_rate(
     trap_rounds: int = 1000,
     seeds: Seeds = 1000,
 ) -> Evidence:
-    """Excess risk against √t; three learners' pseudo-regret; and the trap for follow the leader."""
+    """Plot excess risk against √t, three learners' pseudo-regret, and a trap for follow the leader.
+
+    Args:
+        means: The mean losses of the two Bernoulli experts.
+        horizons: The horizons at which pseudo-regret is compared.
+        trap_rounds: The length of the sequence on which the leader always loses.
+        seeds: The number of seeds, or a list of them.
+    """
     horizons, rounds, schedule = sorted(horizons), max(horizons), rl.Decay(_SCALE)
     t = np.union1d(even_rounds(rounds, 40), horizons)
     exact = theory.two_bernoulli(means, schedule, t)
@@ -219,7 +240,7 @@ def _pseudo_regrets(
     runs: xr.Dataset, means: tuple[float, float], horizons: list[int], seeds: Seeds
 ) -> xr.Dataset:
     anytime = runs.sel(t=horizons).transpose("t", "seed")
-    found = {_ANYTIME: (anytime.pseudo_regret.values, anytime.exact_pseudo_regret.values)}
+    regrets = {_ANYTIME: (anytime.pseudo_regret.values, anytime.exact_pseudo_regret.values)}
     others: list[tuple[str, rl.Forecaster, ArrayLike]] = [
         (_TUNED, rl.Hedge(), theory.tuned_beta(np.log(2), horizons)),
         (_LEADER, rl.FollowTheLeader(), np.inf),
@@ -227,19 +248,19 @@ def _pseudo_regrets(
     for name, learner, beta in others:
         result = rl.simulate(learner, rl.IID(means), rounds=horizons, seeds=seeds)
         exact = theory.two_bernoulli(means, beta, horizons).pseudo_regret
-        found[name] = result.pseudo_regret.values, exact
-    simulated, exacts = zip(*found.values(), strict=True)
+        regrets[name] = result.pseudo_regret.values, exact
+    simulated, exacts = zip(*regrets.values(), strict=True)
     return xr.Dataset(
         {
             "pseudo_regret": (("learner", "rounds", "seed"), np.stack(simulated)),
             "exact": (("learner", "rounds"), np.stack(exacts)),
         },
-        {"learner": list(found), "rounds": horizons, "seed": runs.seed},
+        {"learner": list(regrets), "rounds": horizons, "seed": runs.seed},
     )
 
 
 def _trap(rounds: int) -> xr.Dataset:
-    """After round 1 the leader is ahead by ½, and it always loses next."""
+    """Play losses on which, after round 1, the leader is ahead by ½ and always loses next."""
     t, expert = np.ogrid[:rounds, :2]
     losses = np.where(t == 0, 0.5 * (expert == 0), (t + expert + 1) % 2)
     learners = {_LEADER: rl.FollowTheLeader(), _TUNED: rl.Hedge()}

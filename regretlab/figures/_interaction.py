@@ -45,13 +45,18 @@ def bandits(
     rounds: int = 4000,
     seeds: Seeds = 200,
 ) -> Evidence:
-    """Mean pseudo-regret on Bernoulli arms, and the same beside the bounds on a log scale.
+    """Plot the pseudo-regret of EXP3, UCB1 and Thompson sampling beside their bounds.
 
-    At this horizon UCB1's bound exceeds what the worst arm loses, so no learner could break it.
+    At the default horizon UCB1's bound exceeds what the worst arm loses, so nothing could break it.
     A further check therefore asks that UCB1 has learnt: it must end at half the rate of guessing.
     Growth as ln n shows only later, so a tenth of the seeds play up to a hundred times as long.
     What UCB1 then adds for each unit of ln n must lie between Lai and Robbins's constant and
     that of its bound.
+
+    Args:
+        means: The mean loss of each Bernoulli arm.
+        rounds: The horizon.
+        seeds: The number of seeds, or a list of them.
     """
     learners = {"EXP3": rl.Exp3(), "UCB1": rl.UCB1(), "Thompson": rl.Thompson()}
     t = even_rounds(rounds, 100)
@@ -147,7 +152,13 @@ _ROUNDING = 1e-9
     "optimistic.",
 )
 def self_play(*, matrix: ArrayLike = _MATRIX, beta: float = 0.5, rounds: int = 10_000) -> Evidence:
-    """The duality gap of anytime Hedge and of optimistic Hedge at rate `beta`, and their play."""
+    """Plot the duality gap and the weights of Hedge and of optimistic Hedge in self-play.
+
+    Args:
+        matrix: The row player's losses in [0, 1], [rows, columns].
+        beta: The learning rate of optimistic Hedge. That of plain Hedge shrinks as 1/√t.
+        rounds: The horizon.
+    """
     entries = np.asarray(matrix, float)
     anytime = [rl.Hedge(rl.Decay(2 * np.sqrt(np.log(count)))) for count in entries.shape]
     pairs: dict[str, Sequence[rl.Forecaster]] = {
@@ -158,7 +169,7 @@ def self_play(*, matrix: ArrayLike = _MATRIX, beta: float = 0.5, rounds: int = 1
         name: rl.self_play(row, column, entries, rounds=rounds, checkpoints="all")
         for name, (row, column) in pairs.items()
     }
-    value, fitted = _value(entries), log_rounds(100, rounds, 40)
+    value, fitted = _game_value(entries), log_rounds(100, rounds, 40)
 
     checks = []
     for name, result in results.items():
@@ -174,7 +185,7 @@ def self_play(*, matrix: ArrayLike = _MATRIX, beta: float = 0.5, rounds: int = 1
         between("Hedge: log-log slope of the gap", hedge, -0.7, -0.4),
         at_most("optimistic Hedge: log-log slope of the gap", optimistic, -0.9),
     ]
-    panels = [Panel(_draw_gaps, results), Panel(_draw_own_weights, results)]
+    panels = [Panel(_draw_gaps, results), Panel(_draw_row_weights, results)]
     return Evidence(panels, {name.replace(" ", "_"): r for name, r in results.items()}, checks)
 
 
@@ -188,15 +199,15 @@ def _draw_gaps(ax: Axes, results: Data) -> None:
     ax.legend(loc="lower left")
 
 
-def _draw_own_weights(ax: Axes, results: Data) -> None:
+def _draw_row_weights(ax: Axes, results: Data) -> None:
     for index, (name, result) in enumerate(results.items()):
         ax.semilogx(result.t, result.row_weights[:, 0], color=f"C{index}", linewidth=1, label=name)
     ax.set(title="The row player's own weights", xlabel="round t", ylabel="weight of the first row")
     ax.legend(loc="upper right")
 
 
-def _value(matrix: np.ndarray) -> float:
-    """The least v for which some mixture of rows has no column above v."""
+def _game_value(matrix: np.ndarray) -> float:
+    """Return the game's value: the least v such that some mixture of rows has no column above v."""
     rows, columns = matrix.shape
     return linprog(
         c=[0] * rows + [1],
@@ -222,7 +233,7 @@ _WINDOWS = 25
 def context_and_consequences(
     *, delta: float = 0.05, rounds: int = 5000, seeds: Seeds = 40
 ) -> Evidence:
-    """EXP4 over 27 policies, LinUCB on ten new arms a round, and UCBVI on a chain of three states.
+    """Plot the regret of EXP4 on 27 policies, LinUCB on ten arms, and UCBVI on three states.
 
     A learner's own bound follows its parameters, and so rises with a bad tuning. EXP4 and LinUCB
     are therefore held to the curves of the claim, which are worked out here. LinUCB's is so loose
@@ -230,6 +241,11 @@ def context_and_consequences(
 
     UCBVI's guarantee has no useful constant. It is checked for optimism, and for a regret in its
     last episodes of at most a quarter of that in its first.
+
+    Args:
+        delta: The probability with which the guarantees of LinUCB and UCBVI may fail.
+        rounds: The horizon, which for UCBVI counts episodes.
+        seeds: The number of seeds, or a list of them.
     """
     t, linear = even_rounds(rounds, 100), rl.LinearBandit(_THETA, arms=10, noise=_NOISE)
     exp4 = rl.simulate(rl.Exp4(), rl.Contextual(_MEANS), rounds=rounds, seeds=seeds, checkpoints=t)

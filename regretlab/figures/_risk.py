@@ -9,6 +9,7 @@ from scipy.stats import binom
 
 import regretlab as rl
 from regretlab import theory
+from regretlab._util.text import counted
 from regretlab.figures._checks import Check, at_least, at_most, between, close, mean_matches
 from regretlab.figures._framework import (
     THEORY,
@@ -41,9 +42,16 @@ def mixture_beats_best(
     outcomes: int = 400,
     seeds: Seeds = 4000,
 ) -> Evidence:
-    """Signed excess risk of Hedge on Bernoulli outcomes, for each pair of constant experts.
+    """Plot the signed excess risk of Hedge over pairs of constant experts, on Bernoulli outcomes.
 
     The simulation is checked after an eighth of the outcomes. Later, rare runs carry its mean.
+
+    Args:
+        mean: The outcomes' mean.
+        pools: The two experts' predictions, one pair for each panel.
+        beta: The learning rate.
+        outcomes: The number of outcomes that Hedge sees.
+        seeds: The number of seeds, or a list of them.
     """
     seen = np.append(0, even_rounds(outcomes, 40)[1:])
     checked = seen[len(seen) // 8]
@@ -89,7 +97,7 @@ def _hedge_on_constants(
     seen: np.ndarray,
     seeds: Seeds,
 ) -> xr.Dataset:
-    """The risks after each count of Bernoulli outcomes in `seen`, which is one round later."""
+    """Return Hedge's risks after each count of outcomes in `seen`, so one round later."""
     return rl.simulate(
         rl.Hedge(rate),
         rl.Prediction(rl.Bernoulli(mean), experts),
@@ -101,7 +109,7 @@ def _hedge_on_constants(
 
 
 def _excesses(runs: xr.Dataset) -> dict[str, xr.DataArray]:
-    """Of predicting the weighted mean, and of drawing one expert."""
+    """Return the excess risk of the weighted mean ("action") and of a drawn expert ("dot")."""
     return {"action": runs.excess_risk, "dot": runs.dot_risk - runs.risk + runs.excess_risk}
 
 
@@ -120,9 +128,18 @@ def fitted_models(
     rounds: int = 1000,
     seeds: Seeds = 400,
 ) -> Evidence:
-    """Hedge over least squares on the first 1, 2, … normal covariates: risks, and log odds.
+    """Plot the risks and log odds of Hedge over least squares on the first 1, 2, … covariates.
 
     Square loss is unbounded here, so no regret bound applies.
+
+    Args:
+        coefficients: The true coefficient of each normal covariate. Trailing zeros make the models
+            that are too large.
+        sigma: The standard deviation of the noise.
+        beta: The learning rate.
+        burn_in: The number of points that the models are fitted to before round 1.
+        rounds: The horizon.
+        seeds: The number of seeds, or a list of them.
     """
     even = even_rounds(rounds, 100)
     runs = rl.simulate(
@@ -174,7 +191,7 @@ def fitted_models(
 
 def _draw_small_models(ax: Axes, odds: xr.DataArray, rates: np.ndarray) -> None:
     for j, rate in enumerate(rates):
-        ax.plot(odds.t, odds[:, j], color=f"C{j % 6}", label=f"{j + 1} covariate{'s' * bool(j)}")
+        ax.plot(odds.t, odds[:, j], color=f"C{j % 6}", label=counted(j + 1, "covariate"))
         label = "slope −β‖θ left out‖²" if j == len(rates) - 1 else None
         ax.plot(odds.t, odds[-1, j] + rate * (odds.t[-1] - odds.t), **THEORY, label=label)
     ax.set(xlabel="round t", ylabel=f"mean log odds against {len(rates) + 1} covariates")
@@ -202,7 +219,7 @@ def _draw_risks(
     ax: Axes, mixture: xr.DataArray, models: xr.DataArray, formula: xr.DataArray, true: int
 ) -> None:
     for j in models.expert.values:
-        label = f"{j + 1} covariate{'s' * bool(j)}{' (true)' * int(j == true)}"
+        label = counted(j + 1, "covariate") + (" (true)" if j == true else "")
         ax.plot(models.t, models[:, j], color=f"C{j % 6}", linewidth=1.6, label=label)
     ax.plot(formula.t, formula, "--", color=THEORY["color"], linewidth=0.7)[0].set_label("exact")
     ax.plot(mixture.t, mixture, color=THEORY["color"], linewidth=2.4, label="mixture")
@@ -231,10 +248,19 @@ def continuum(
     simulated_outcomes: int = 300,
     seeds: Seeds = 256,
 ) -> Evidence:
-    """Hedge over grids of constants on [0, 1], for fair coins under square loss.
+    """Plot the excess risk of Hedge over grids of constants in [0, 1], on fair coins.
 
-    The lines are exact binomial sums, on which the slopes are checked over the last thirtyfold
-    of the outcomes. The points are simulated, for the first `simulated_outcomes`.
+    The loss is square loss. The lines are exact binomial sums, whose slopes are checked from a
+    thirtieth of the outcomes on. The points are simulated.
+
+    Args:
+        fine: The number of experts in the grid that stands for a continuum.
+        coarse: The number of experts in the grid that has a gap.
+        beta: The constant learning rate.
+        scale: The c of the shrinking rate c/√t.
+        outcomes: The number of outcomes that the exact lines reach.
+        simulated_outcomes: The number that the simulated points reach.
+        seeds: The number of seeds, or a list of them.
     """
     window = log_rounds(outcomes // 30, outcomes, 8)
     seen = np.union1d(log_rounds(_FIRST_SHOWN, outcomes, 24), [*window, outcomes // 10])
@@ -300,8 +326,8 @@ def _power_laws(name: str, exact: xr.Dataset, shrinking: bool) -> list[Check]:
     limits = {"action": _VARIANCE / t[-1], "dot": (_VARIANCE + 1 / (2 * last.beta)) / t[-1]}
     checks = []
     for kind, (slope, slack) in slopes.items():
-        found = log_slope(t, exact[kind])
-        checks.append(close(f"{name}: slope of the {kind} excess", found, slope, absolute=slack))
+        fitted = log_slope(t, exact[kind])
+        checks.append(close(f"{name}: slope of the {kind} excess", fitted, slope, absolute=slack))
         checks.append(close(f"{name}: last {kind} excess", last[kind], limits[kind], relative=0.01))
     return checks
 
@@ -323,7 +349,14 @@ def uniform_convergence(
     delta: float = 0.05,
     seeds: Seeds = 400,
 ) -> Evidence:
-    """The largest gap between mean loss and risk, against t; and its distribution at the end."""
+    """Plot the largest gap between mean loss and risk against t, and its final distribution.
+
+    Args:
+        experts: The numbers of experts to compare. Their losses are fair coins.
+        rounds: The horizon.
+        delta: The probability with which the guarantee may fail.
+        seeds: The number of seeds, or a list of them.
+    """
     t = log_rounds(_FIRST_ROUND, rounds, 10)
     gaps = xr.concat([_largest_gap(q, t, seeds) for q in experts], "experts")
     data = gaps.assign_coords(experts=list(experts)).to_dataset(name="gap")
@@ -350,7 +383,7 @@ def _largest_gap(experts: int, t: np.ndarray, seeds: Seeds) -> xr.DataArray:
 
 
 def _exact_mean_gap(experts: int, rounds: int) -> float:
-    """The largest of q independent gaps has one gap's distribution function to the power q."""
+    """Return the mean largest of q independent gaps, whose CDF is one gap's to the power q."""
     totals = np.arange(rounds + 1)
     gaps, index = np.unique(np.abs(totals - _RISK * rounds), return_inverse=True)
     within = np.cumsum(np.bincount(index, binom.pmf(totals, rounds, _RISK)))

@@ -43,10 +43,18 @@ def counting_sequences(
     free_rounds: int = 1000,
     seeds: Seeds = 16,
 ) -> Evidence:
-    """The log count against n, beside its approximations; and regret as the budget grows.
+    """Plot the log count of expert sequences against n, and regret against the switches allowed.
 
-    On the right, one random expert of `free_experts` wins each round. The 3% tolerance applies to
-    the mean over seeds, since a single run of Hedge has a standard deviation of 1.8%.
+    On the right, one random expert wins each round. The 3% tolerance applies to the mean over
+    seeds, since a single run of Hedge has a standard deviation of 1.8%.
+
+    Args:
+        experts: The number of experts in the count.
+        switches: The most switches that a counted sequence makes.
+        longest: The longest horizon of the count.
+        free_experts: The number of experts in the simulation.
+        free_rounds: The simulation's horizon.
+        seeds: The number of seeds, or a list of them.
     """
     counts = _counts(experts, switches, log_rounds(5 * (switches + 1), longest, 40))
     result = rl.simulate(
@@ -132,9 +140,15 @@ def prior_switches(
     alpha: float = 0.05,
     seeds: Seeds = 4000,
 ) -> Evidence:
-    """The number of switches in sequences drawn from the prior, for each number of experts.
+    """Plot the number of switches in sequences that are drawn from fixed share's prior.
 
     The chance of a switch is read off the learner, and the oracle counts each sequence's switches.
+
+    Args:
+        experts: The numbers of experts, one for each panel.
+        rounds: The length of a sequence.
+        alpha: The share.
+        seeds: The number of sequences to draw, or a list of their seeds.
     """
     draws = xr.concat([_draws(q, rounds, alpha, seeds) for q in experts], "experts")
     each = [draws.sel(experts=q) for q in experts]
@@ -144,7 +158,7 @@ def prior_switches(
 
 
 def _switch_chance(experts: int, alpha: float) -> float:
-    """The weight that fixed share gives to the others once it is sure of expert 0."""
+    """Return the weight that fixed share gives to the others once it is sure of expert 0."""
     losses = np.tile(np.where(np.arange(experts) == 0, 0, np.inf), (2, 1))
     result = rl.simulate(rl.FixedShare(1.0, alpha), rl.LossTable(losses), record=["weights"])
     return max(0.0, 1 - result.weights.sel(t=2, expert=0).item())

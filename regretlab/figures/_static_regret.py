@@ -46,9 +46,13 @@ def hedge_bound(
     multiples: Sequence[float] = (0.25, 0.5, 1, 2, 4),
     seeds: Seeds = 1000,
 ) -> Evidence:
-    """Hedge's regret against β, under its bound; and one worst case, round by round.
+    """Plot Hedge's regret and its bound against β, and one worst case round by round.
 
-    The rates are `multiples` of the tuned one. `experts` must be even, to make the seesaw's halves.
+    Args:
+        experts: The number of experts. It must be even, to make the seesaw's two halves.
+        rounds: The horizon.
+        multiples: The learning rates, as multiples of the tuned one.
+        seeds: The number of seeds for the fair coins, or a list of them.
     """
     coins = rl.simulate(
         rl.Hedge(rl.Tuned(list(multiples))),
@@ -76,7 +80,7 @@ def hedge_bound(
 
 
 def _seesaw(rounds: int, experts: int, beta: float) -> xr.Dataset:
-    """Hedge on the seesaw whose closing run has the length that is worst for this β."""
+    """Run Hedge on the seesaw whose closing run has the length that is worst for this β."""
     runs = np.arange(2 - rounds % 2, rounds + 1, 2)
     run = runs[theory.seesaw_regret(rounds, experts, beta, runs).argmax()]
     t, expert = np.ogrid[:rounds, :experts]
@@ -140,10 +144,15 @@ def near_duplicates(
     distance: float = 0.02,
     seeds: Seeds = 400,
 ) -> Evidence:
-    """A class of near-copies; and its complexity and Hedge's regret as copies are added.
+    """Plot a class of near-copies of four experts, with its complexity and Hedge's regret on it.
 
-    An expert is a prediction at each of two points, within `distance` of 0 or 1. The exact
-    complexity limits `rounds` to 143.
+    An expert is a prediction at each of two points.
+
+    Args:
+        experts: The sizes of the class, which are multiples of 4.
+        rounds: The horizon. The exact complexity limits it to 143.
+        distance: How far a prediction may lie from 0 or 1. It is at most 0.5.
+        seeds: The number of seeds, or a list of them.
     """
     if any(q % _KINDS or q < _KINDS for q in experts) or not 0 <= distance <= 0.5:
         raise rl.InputError(
@@ -161,7 +170,7 @@ def near_duplicates(
 
 
 def _copies(experts: int, distance: float) -> np.ndarray:
-    """[points, experts]. The four kinds take turns, so that every class contains the smaller."""
+    """Return predictions [points, experts]. The kinds take turns, so the classes are nested."""
     offsets = distance * np.random.default_rng(0).random((len(_CORNERS), experts))
     return np.abs(np.tile(_CORNERS, experts // _KINDS) - offsets)
 
@@ -188,7 +197,7 @@ def _complexity_of(table: np.ndarray, rounds: int, seeds: Seeds) -> xr.Dataset:
 
 
 def _fair_label_regret(table: np.ndarray, rounds: int) -> float:
-    """Any learner's mean regret, E max_f Σ ε f(x), summed over each point's net sign."""
+    """Return any learner's mean regret, E max_f Σ ε f(x), as a sum over each point's net sign."""
     visits = rounds // 2, rounds - rounds // 2
     first, second = (2 * np.arange(n + 1) - n for n in visits)
     best = [(sign * table[0] + np.outer(second, table[1])).max(axis=1) for sign in first]
@@ -254,9 +263,15 @@ def log_loss(
     rounds: int = 2000,
     seeds: Seeds = 500,
 ) -> Evidence:
-    """Hedge over evenly spaced probabilities, on Bernoulli outcomes: regret, and one run's weights.
+    """Plot Hedge's regret under log loss, and one run's weights beside the Bayesian posterior.
 
     Bayes's rule is computed apart from the learner, from each run's count of ones.
+
+    Args:
+        mean: The mean of the Bernoulli outcomes.
+        experts: The number of experts, whose probabilities are evenly spaced.
+        rounds: The horizon.
+        seeds: The number of seeds, or a list of them.
     """
     advice = np.arange(1, experts + 1) / (experts + 1)
     shown = log_rounds(1, rounds - 1, 80)

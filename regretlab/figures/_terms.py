@@ -1,4 +1,4 @@
-"""The terms that the lecture's page defines, each under the first figure that uses it."""
+"""Finds the terms that the lecture's page defines, each under the first figure that uses it."""
 
 import re
 import tomllib

@@ -47,9 +47,15 @@ def tracking(
     horizons: Sequence[int] = (500, 1000, 2000, 4000, 8000),
     seeds: Seeds = 32,
 ) -> Evidence:
-    """Tracking regret against n; the weight on the current leader; and a check by enumeration.
+    """Plot tracking regret against n, the weight on the current leader, and a check by enumeration.
 
-    Every learner is tuned for each horizon. The middle panel shows the middle horizon.
+    Every learner is tuned for each horizon.
+
+    Args:
+        experts: The number of experts.
+        switches: How many times the leader changes.
+        horizons: The horizons to compare. The middle panel shows the middle one.
+        seeds: The number of seeds, or a list of them.
     """
     horizons, regime = sorted(horizons), rl.Switching(experts, switches)
     learners = {_SHARE: rl.FixedShare(), _SEQUENCES: rl.SequenceHedge(), _HEDGE: rl.Hedge()}
@@ -76,7 +82,7 @@ def tracking(
 
 
 def _enumerated(seed: int) -> xr.Dataset:
-    """Fixed share's weights, beside those of Hedge on a list of every sequence."""
+    """Return fixed share's weights, beside those of Hedge on a list of every sequence."""
     rounds, experts, beta, alpha = _LISTED_ROUNDS, _LISTED_EXPERTS, _LISTED_BETA, _LISTED_ALPHA
     losses = np.random.default_rng(seed).random((rounds, experts))
     result = rl.simulate(
@@ -177,9 +183,15 @@ def choosing_alpha(
     seeds: Seeds = 32,
     iid_seeds: Seeds = 200,
 ) -> Evidence:
-    """Tracking regret against α; and the weight that a worse expert keeps on IID data.
+    """Plot tracking regret against α, and the weight that a worse expert keeps on IID data.
 
-    The shares are the tuned one times 10 to each of `exponents`, all at the tuned β.
+    Args:
+        experts: The number of experts.
+        switches: How many times the leader changes.
+        rounds: The horizon.
+        exponents: The shares are the tuned one times 10 to each of these, all at the tuned β.
+        seeds: The number of seeds for the switching data, or a list of them.
+        iid_seeds: The same for the IID data.
     """
     tuned = float(theory.tuned_alpha(rounds, experts, switches))
     if tuned == 0:
@@ -208,7 +220,7 @@ def choosing_alpha(
 
 
 def _stray_weight(seeds: Seeds) -> xr.Dataset:
-    """The worse expert's mean weight over the last two thirds of the rounds."""
+    """Return the worse expert's mean weight over the last two thirds of the rounds."""
     result = rl.simulate(
         rl.FixedShare(_IID_BETA, _IID_ALPHAS),
         rl.IID(_IID_MEANS),
