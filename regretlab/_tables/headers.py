@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from itertools import chain, compress, pairwise, zip_longest
 
 import numpy as np
@@ -33,6 +34,8 @@ _STATISTIC = re.compile(
     r"|moyenne|somme|mittelwert)\b.*",
     re.IGNORECASE,
 )
+
+_SUMMARIES = _TOTAL, _STATISTIC
 
 
 def table_columns(rows: list[Row], options: ReadOptions, notes: list[str]) -> list[Column]:
@@ -171,8 +174,13 @@ def _row_label(row: Sequence[Cell]) -> str:
     return str(row[0]).strip() or str(next(cell for cell in row if not is_blank(cell))).strip()
 
 
-def _is_summary(row: Sequence[Cell], pattern: re.Pattern[str]) -> bool:
-    return bool(pattern.fullmatch(_row_label(row))) and not any(map(is_date, row))
+def _series_labels(rows: list[Row]) -> set[str]:
+    """Return the labels that name a series or model: most of their times are other labels' too."""
+    at = next((at for at, cell in enumerate(rows[0][1]) if _is_value(cell)), 0)
+    times = {(_row_label(row), row[at]) for _, row in rows if 0 < at < len(row) and row[at] != ""}
+    holders, counts = Counter(time for _, time in times), Counter(label for label, _ in times)
+    shared = Counter(label for label, time in times if holders[time] > 1)
+    return {label for label, count in shared.items() if count > max(2, counts[label] / 2)}
 
 
 def _data_rows(rows: list[Row], header: Sequence[Cell], notes: list[str]) -> list[Row]:
@@ -182,11 +190,15 @@ def _data_rows(rows: list[Row], header: Sequence[Cell], notes: list[str]) -> lis
         start += 1
     if start == stop:
         return []
-    # If the first row of data is called 'Total' or 'mean' as well, that is just a label.
-    summaries = [p for p in (_TOTAL, _STATISTIC) if not _is_summary(rows[start][1], p)]
-    while _is_remark(rows[stop - 1][1]) or any(
-        _is_summary(rows[stop - 1][1], p) for p in summaries
-    ):
+    first = "" if any(map(is_date, rows[start][1])) else _row_label(rows[start][1])
+    series = cache(lambda: _series_labels(rows[start:]))
+
+    def is_summary(row: Sequence[Cell], pattern: re.Pattern[str]) -> bool:
+        # If the first row of data is called 'Total' or 'mean' as well, that is just a label.
+        is_named = pattern.fullmatch(label := _row_label(row)) and not pattern.fullmatch(first)
+        return bool(is_named) and not any(map(is_date, row)) and label not in series()
+
+    while _is_remark(last := rows[stop - 1][1]) or any(is_summary(last, p) for p in _SUMMARIES):
         stop -= 1
 
     def is_data(row: Sequence[Cell]) -> bool:
@@ -194,7 +206,7 @@ def _data_rows(rows: list[Row], header: Sequence[Cell], notes: list[str]) -> lis
             return False
         if _row_label(row).startswith("#") and _is_remark(row):
             return not all(map(is_blank, row[1:]))
-        return not (_TOTAL in summaries and _is_summary(row, _TOTAL))
+        return not is_summary(row, _TOTAL)
 
     kept = [row for row in rows[start:stop] if is_data(row[1])]
     if len(kept) < len(rows):

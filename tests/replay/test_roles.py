@@ -484,3 +484,25 @@ def test_numbers_in_names_are_levels_only_if_the_columns_are_in_order():
     assert len(read(ordered.assign(m_90=OUTCOME - 2 - NOISE)).names) == 5
     lagging = {"ses_0.1": OUTCOME - 6 + NOISE, "ses_0.9": OUTCOME - 3 + NOISE}
     assert len(read(wide(**lagging)).names) == 5
+
+
+@pytest.mark.parametrize("name", ["mean", "Total", "Max Mara"])
+@pytest.mark.parametrize("order", ["model", "t"])
+def test_a_model_that_is_named_like_a_summary_keeps_its_rows(tmp_path, name, order):
+    points = wide().drop(columns="date").rename(columns={"theta": name})
+    long = points.assign(t=range(1, len(points) + 1)).melt(["t", "y"], var_name="model")
+    long = long.sort_values("t", kind="stable") if order == "t" else long
+    long[["model", "t", "y", "value"]].to_csv(tmp_path / "t.csv", index=False)
+    history = read(tmp_path / "t.csv")
+    assert history.names == ("ets", "arima", name)
+    np.testing.assert_allclose(history.values, points[list(history.names)])
+
+
+def test_subtotals_are_skipped_however_many_there_are(tmp_path):
+    points = wide().drop(columns="date")
+    points.insert(0, "part", [f"part {row}x" for row in string.ascii_lowercase[: len(points)]])
+    blocks = [points.iloc[rows] for rows in np.array_split(np.arange(len(points)), 4)]
+    totals = [block[["y", *MODELS]].sum().to_frame().T.assign(part="Total") for block in blocks]
+    stacked = pd.concat([part for pair in zip(blocks, totals, strict=True) for part in pair])
+    stacked.to_csv(tmp_path / "t.csv", index=False)
+    np.testing.assert_allclose(read(tmp_path / "t.csv").values, points[MODELS])
