@@ -506,3 +506,16 @@ def test_subtotals_are_skipped_however_many_there_are(tmp_path):
     stacked = pd.concat([part for pair in zip(blocks, totals, strict=True) for part in pair])
     stacked.to_csv(tmp_path / "t.csv", index=False)
     np.testing.assert_allclose(read(tmp_path / "t.csv").values, points[MODELS])
+
+
+def test_a_column_of_hours_orders_the_rows_of_a_date():
+    points = wide()
+    rows = np.arange(len(points))
+    hourly = points.assign(date=WEEKS[rows // 6], hour=rows % 6)
+    shuffled = hourly.sample(frac=1, random_state=0).reset_index(drop=True)
+    for history in read(hourly[::-1]), read(shuffled, row_order="date"):
+        np.testing.assert_allclose(history.values, points[MODELS])
+    with pytest.raises(rl.InputError, match="not in order of time"):
+        read(hourly.sort_values(["date", "hour"], ascending=[True, False]))
+    from_22 = read(hourly.assign(hour=(rows % 6 + 22) % 24))
+    np.testing.assert_allclose(from_22.values, points[MODELS])

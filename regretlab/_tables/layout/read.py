@@ -155,19 +155,20 @@ def arrange(
     cutoff, dates, numbers = cutoff_of(evidence), evidence.dates, evidence.columns[0].rows
     ahead = horizons_of(evidence, cutoff.times) if cutoff else None
     series, keys = _series(evidence, ahead)
+    ranks = np.zeros_like(series) if evidence.time is None else evidence.time
     if is_long:
         groups, columns, quantiles = pivot_wide(evidence, series, quantiles)
         first = np.unique(groups, return_index=True)[1]
         if cutoff:  # where the models differ, the earliest knew least
             cutoff = cutoff._replace(times=pd.Series(cutoff.times).groupby(groups).min().to_numpy())
         series, numbers, asked = series[first], numbers[first], asked or "date"
-        dates = dates and dates.take(first)
+        dates, ranks = dates and dates.take(first), ranks[first]
     values, index = np.column_stack([*columns.values()]), None
     needs_dates = len(keys.columns) or cutoff or pooled or is_long or evidence.options.date_column
     if dates and (needs_dates or dates.readings[0].dtype.kind == "M"):
         notes += dates.notes
         note_repeated_dates(evidence, dates, series, pooled)
-        order, index = order_by_dates(dates, series, asked, notes)
+        order, index = order_by_dates(dates, ranks, series, asked, notes)
         dates = dates.take(order)
     else:
         order, dates = order_without_dates(evidence, values, notes), None

@@ -68,17 +68,23 @@ def horizons_of(evidence: Evidence, made: np.ndarray) -> np.ndarray | None:
 
 
 def order_by_dates(
-    dates: Dates, series: np.ndarray, asked: str | None, notes: list[str]
+    dates: Dates, ranks: np.ndarray, series: np.ndarray, asked: str | None, notes: list[str]
 ) -> tuple[np.ndarray, pd.Index]:
-    """Return the order of the rows, by series and then by time, and their dates in that order."""
+    """Return the order of the rows, by series and then by time, and their dates in that order.
+
+    `ranks` [rows] also count any column of hours, and so order the rows within a date.
+    """
     column, times, other = dates.column, dates.readings[0], dates.readings[-1]
-    by_date = np.lexsort((times, series))
-    if asked in (None, "date") and (by_date != np.lexsort((other, series))).any():
+    by_date = np.lexsort((ranks, times, series))
+    if asked in (None, "date") and (by_date != np.lexsort((ranks, other, series))).any():
         at = int((times != other).argmax())
         raise column.problem(at, f"and the order of the rows is in doubt: {dates.ambiguity}.")
     order = np.argsort(series, kind="stable")
     goes_on, steps = np.diff(series[order]) == 0, np.diff(times.to_numpy()[order]).astype(float)
-    if (back := goes_on & (steps < 0)).any() and asked is None and (back != goes_on).any():
+    hours = np.sign(np.diff(ranks[order])) * (goes_on & (steps == 0))
+    # Hours may wrap round, as in a day that starts at 6:00. They run backwards only if most do.
+    back = (goes_on & (steps < 0)) | ((hours < 0) & (hours.sum() < 0))
+    if back.any() and asked is None and (back != goes_on).any():
         raise column.problem(
             order[back.argmax() + 1],
             f"which is earlier than {quote(column.cells[order[back.argmax()]])} above it: the rows "
