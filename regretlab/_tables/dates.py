@@ -224,8 +224,15 @@ def _parse_days(days: Sequence[str], formats: Sequence[str]) -> pd.DatetimeIndex
     for form in formats:
         unparsed = np.isnat(dates) & (distinct != "now")  # which pandas accepts under any format
         parsed = pd.to_datetime(distinct[unparsed], format=form, errors="coerce")
+        parsed = _in_century(parsed) if "%y" in form else parsed
         dates[unparsed] = parsed.where(parsed.year >= 1000)
     return pd.DatetimeIndex(dates[codes])
+
+
+def _in_century(dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """Put two-digit years in 1960 to 2059, or in 1930 to 2029 if they include both 59 and 60."""
+    last = 2029 if {2059, 2060} <= set(dates.year.unique()) else 2059
+    return dates.where(~(dates.year > last), dates - pd.DateOffset(years=100))
 
 
 def _parse_times(clocks: Sequence[str]) -> pd.TimedeltaIndex:

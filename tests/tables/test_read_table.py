@@ -405,3 +405,11 @@ def test_what_is_written_reads_back(tmp_path):
     table = read_table(tmp_path / "out.csv")
     assert table.names == tuple(frame.columns)
     assert_array_equal(table.values, VALUES / 7)
+
+
+@pytest.mark.parametrize("first", ["1949", "1961", "1965", "1995"])
+@pytest.mark.parametrize("form", ["%b-%y", "%d/%m/%y"])
+def test_two_digit_years_stay_in_order(read, first, form):
+    dates = pd.date_range(first, periods=30, freq="6MS")
+    rows = "".join(f"{date:{form}},{at % 7 + 0.5}\n" for at, date in enumerate(dates))
+    assert list(read("date,load\n" + rows, date_order="day-first").dates) == list(dates)
