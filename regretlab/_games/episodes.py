@@ -90,7 +90,7 @@ class EpisodeGame(ScoredGame):
         state = self.first_state(jnp.zeros_like(process.costs))
         return None, Carry(state, self.initial_score(), process.least_value())
 
-    def draw(self, memory: Any, t: jax.Array) -> tuple[Any, Any]:
+    def draw(self, memory: None, t: jax.Array) -> tuple[None, Any]:
         steps = len(self._process().costs)
         return None, seed_stream(self.seed, DATA).branch(t).uniform((steps + 1,))
 

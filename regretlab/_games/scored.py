@@ -13,7 +13,7 @@ from jax.typing import DTypeLike
 from regretlab._games.comparators.oracle import empty_table, extend_table, least_losses
 from regretlab._games.lateness import Late
 from regretlab._maths.accuracy import FLOAT32_INTEGERS
-from regretlab._maths.value import MaybeArray, Memory, Number, PyTree, State
+from regretlab._maths.value import MaybeArray, Memory, Number, Numeric, PyTree, State
 from regretlab._protocol.game import Game, Labels
 from regretlab._protocol.learner import Feedback, Learner, View
 from regretlab._protocol.metric import Metric
@@ -316,7 +316,7 @@ class ScoredGame(Game, kw_only=True):
                 )
         return variables
 
-    def observable(self, state: State) -> Mapping[str, Any]:
+    def observable(self, state: State) -> Mapping[str, Numeric]:
         """Return all that the learner's `observe` gives, in float64."""
         learner, state = cast_floats((self.learner, self.current(state)), float)
         with blame(learner, "observe"):
@@ -335,7 +335,7 @@ def mark_illegal(score: Score, legal: jax.Array) -> Score:
 def cast_floats(tree: PyTree, dtype: DTypeLike) -> PyTree:
     """Return a pytree with every leaf as a JAX array, and the floating-point ones in `dtype`."""
 
-    def cast(leaf: Any) -> jax.Array:
+    def cast(leaf: Numeric) -> jax.Array:
         leaf = jnp.asarray(leaf)
         return leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
 

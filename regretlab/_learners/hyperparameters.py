@@ -37,7 +37,7 @@ def optimizer_factory(optimizer: object, others: Parameters | None = None) -> Ca
     return optimizer
 
 
-def group_hyperparameters(given: Any, more: Mapping[str, Any]) -> Parameters | None:
+def group_hyperparameters(given: object, more: Mapping[str, Any]) -> Parameters | None:
     """Return the hyperparameters as the fields of one `Parameters`, or None if there are none.
 
     Floats are traced. Anything else may set shapes or control flow, and so is static.

@@ -44,7 +44,7 @@ def snapshot(value: Any) -> Any:
     return value.copy() if axis_labels(value) else value
 
 
-def is_array(value: Any) -> bool:
+def is_array(value: object) -> bool:
     """Return whether a value is an array on the host, of NumPy, pandas, xarray or the like."""
     return hasattr(value, "__array__") and not isinstance(value, jax.Array | np.generic)
 

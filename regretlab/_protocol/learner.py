@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from inspect import isfunction
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -15,6 +15,9 @@ from regretlab._protocol.parameters import Parameters
 from regretlab._protocol.rates import Tuned
 from regretlab._protocol.setting import NoBound, Setting
 from regretlab._util.errors import InputError, blame, unknown, warn
+
+if TYPE_CHECKING:
+    from regretlab._protocol.metric import Metric
 
 
 class View(NamedTuple):
@@ -139,7 +142,7 @@ class Learner(Parameters):
             raise NoBound(f"{name} changes {changed}, and states no bound of its own")
         raise NoBound(f"{name} states no bound")
 
-    def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
+    def metric_bound(self, metric: "Metric", setting: Setting, t: np.ndarray) -> Numeric:
         """Return an upper bound on a recorded `Metric` after t rounds, or raise `NoBound`."""
         raise NoBound(f"the learner states no bound on {type(metric).__name__}")
 
@@ -190,7 +193,7 @@ class Learner(Parameters):
         `state` is returned.
         """
 
-        def has_same_shapes(part: Any) -> bool:
+        def has_same_shapes(part: State) -> bool:
             return _shapes(part) == _shapes(state)
 
         matches = list(filter(has_same_shapes, jax.tree.leaves(feedback.state, has_same_shapes)))
@@ -249,7 +252,7 @@ class Learner(Parameters):
             self._defined_no_earlier("knows_delay", hook) and self.knows_delay
         )
 
-    def _metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
+    def _metric_bound(self, metric: "Metric", setting: Setting, t: np.ndarray) -> Numeric:
         """Call `metric_bound`, unless a subclass has since overridden `bound`."""
         owner = type(self) if self._defined_no_earlier("metric_bound", "bound") else Learner
         return owner.metric_bound(self, metric, setting, t)

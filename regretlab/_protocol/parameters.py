@@ -265,7 +265,7 @@ class Slot(NamedTuple):
     owner: Parameters
     path: Path
     spec: FieldSpec
-    parent: Any = None  # the slot of the owner, if that is nested
+    parent: "Slot | None" = None  # the slot of the owner, if that is nested
 
     @property
     def label(self) -> str:

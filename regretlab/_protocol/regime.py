@@ -60,9 +60,9 @@ class Round(NamedTuple):
 class Extent(NamedTuple):
     """The size and the seed of the run that is being drawn. `rounds` and `seed` may be traced."""
 
-    rounds: Any
+    rounds: int | MaybeArray
     experts: int
-    seed: Any = 0
+    seed: int | MaybeArray = 0
 
 
 _EXTENT: ContextVar[Extent | None] = ContextVar("extent", default=None)
@@ -157,7 +157,7 @@ class Regime(Parameters):
         return (weights * data.gaps).sum() if prediction is None else None
 
     @staticmethod
-    def extent() -> tuple[jax.Array, int]:
+    def extent() -> tuple[MaybeArray, int]:
         """Return the horizon, which is traced, and the number of experts of the current run."""
         if (extent := _EXTENT.get()) is None:
             raise InputError("this regime depends on the horizon, which only simulate knows")

@@ -9,6 +9,7 @@ import numpy as np
 from regretlab._maths.value import Numeric, State
 from regretlab._protocol.forecaster import Forecaster
 from regretlab._protocol.learner import FastForm, Feedback, View
+from regretlab._protocol.metric import Metric
 from regretlab._protocol.overrides import defines, refuse
 from regretlab._protocol.setting import Setting
 from regretlab._util.errors import InputError
@@ -114,7 +115,7 @@ class Wrapper(Forecaster):
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         return self.forecaster.bound(setting, t)
 
-    def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
+    def metric_bound(self, metric: Metric, setting: Setting, t: np.ndarray) -> Numeric:
         return self.forecaster._metric_bound(metric, setting, t)
 
     def _parent_with_lost_bound(self) -> str | None:

@@ -14,12 +14,12 @@ _MOST_OF_UNIT = 0.9  # losses that span less of [0, 1] than this are tuned for t
 _SUM_TOLERANCE = 1e-6  # enough for float32, and for thirds written with seven digits
 
 
-def column_names(table: Any) -> tuple[str, ...] | None:
+def column_names(table: object) -> tuple[str, ...] | None:
     """Return a DataFrame's column names, or None for any other table."""
     return tuple(map(str, table.columns)) if hasattr(table, "columns") else None
 
 
-def check_paired(tables: dict[str, Any], axes: int | None = None) -> None:
+def check_paired(tables: dict[str, object], axes: int | None = None) -> None:
     """Refuse pandas or xarray objects whose labels say that they do not line up."""
     if problem := pairing_problem(tables, axes):
         raise InputError(problem)
@@ -42,7 +42,7 @@ def check_table(label: str, table: Any, names: tuple[str, ...] | None) -> None:
         raise InputError(f"{label} needs a different name for each of its columns, not {names}")
 
 
-def refuse_any(wrong: Any, message: str, names: tuple[str, ...] | None = None) -> None:
+def refuse_any(wrong: Array, message: str, names: tuple[str, ...] | None = None) -> None:
     """Raise `InputError` if any entry of `wrong` [runs?, rounds, experts] is true.
 
     The place of the first such entry replaces `{}` in the message.
@@ -68,7 +68,7 @@ def checked_awake(owner: str, awake: Array, shape: tuple[int, ...]) -> np.ndarra
 
 
 def table_range(
-    losses: Array, awake: Any, stated: Any, names: tuple[str, ...] | None
+    losses: Array, awake: Any, stated: object, names: tuple[str, ...] | None
 ) -> dict[str, Any]:
     """Return the `loss_range` and `bounded` of a table's `Setting`, by name.
 

@@ -34,7 +34,7 @@ in_edition = jax.make_user_context()
 
 
 @contextmanager
-def usual_settings(device: Any = None) -> Iterator[None]:
+def usual_settings(device: object = None) -> Iterator[None]:
     """Apply regretlab's JAX settings, as a context or a decorator, with `device` as the default."""
     with ExitStack() as stack:
         stack.enter_context(temporarily_set(_JIT_WAS_OFF, caller_disabled_jit()))
@@ -74,7 +74,7 @@ def host_device() -> Any:
         return jax.local_devices()[0]
 
 
-def planning_device(device: Any, client: object) -> str | None:
+def planning_device(device: str | None, client: object) -> str | None:
     """Return the platform on which to plan a study, or None for the default device.
 
     Planning avoids a GPU that will not do the runs, because JAX's first array there would claim

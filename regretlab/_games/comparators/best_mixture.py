@@ -19,6 +19,9 @@ _CELLS_AT_ONCE = 2**17
 _TOLERANCE = 1e-11  # on the duality gap, relative to the loss
 
 
+_Solution = tuple[np.ndarray, float, float]  # the weights, their total loss, and the gap
+
+
 class BestMixture(NamedTuple):
     """The best constant weights in hindsight. No mixture loses less than `loss - gap`."""
 
@@ -27,7 +30,9 @@ class BestMixture(NamedTuple):
     gap: float
 
 
-def best_mixture(advice: ArrayLike, outcomes: ArrayLike, loss: Any = "square") -> BestMixture:
+def best_mixture(
+    advice: ArrayLike, outcomes: ArrayLike, loss: str | Loss = "square"
+) -> BestMixture:
     """Return the constant weights whose weighted mean of the advice has the least total loss.
 
     The search takes at most a few dozen steps, each of O(nq²) time for n rounds and q experts.
@@ -63,7 +68,7 @@ def best_mixtures(
     `losses` has one loss function for each table, all of the same class.
     """
     advice, outcomes = _checked_table(advice, outcomes)
-    solutions: Iterable[Any]
+    solutions: Iterable[_Solution]
     if losses[0].name == "log":
         solutions = map(_least_log, np.split(advice, starts[1:]), np.split(outcomes, starts[1:]))
     else:
@@ -80,10 +85,10 @@ def best_mixtures(
     ]
 
 
-def _least_piecewise(errors: np.ndarray, starts: np.ndarray, slopes: np.ndarray) -> list[Any]:
+def _least_piecewise(errors: np.ndarray, starts: np.ndarray, slopes: np.ndarray) -> list[_Solution]:
     """Solve each table, batching those of similar length after padding them with zero errors."""
     lengths = np.diff(starts, append=len(errors))
-    pending, solutions = np.argsort(-lengths), dict[int, Any]()
+    pending, solutions = np.argsort(-lengths), dict[int, _Solution]()
     while len(pending):
         rows = np.arange(lengths[pending[0]])
         tables_at, pending = np.split(
@@ -136,7 +141,7 @@ def _nearest_to_zero(errors: np.ndarray) -> np.ndarray:
     return direction / direction.sum()
 
 
-def _least_square(errors: np.ndarray) -> tuple[np.ndarray, float, float]:
+def _least_square(errors: np.ndarray) -> _Solution:
     weights = _nearest_to_zero(errors)
     mixed = errors @ weights
     return weights, mixed @ mixed, _tangent_gap(2 * mixed @ errors, weights)
@@ -150,7 +155,7 @@ def _tangent_gap(gradient: np.ndarray, weights: np.ndarray) -> float:
     return weights @ (gradient - gradient.min())
 
 
-def _least_log(advice: np.ndarray, outcomes: np.ndarray) -> tuple[np.ndarray, float, float]:
+def _least_log(advice: np.ndarray, outcomes: np.ndarray) -> _Solution:
     """Minimise log loss by Newton's method, solving a weighted least squares at each step."""
     _refuse_rounds(np.abs(outcomes - 0.5) > 0.5, "the outcome is not a probability")
     _refuse_rounds((np.abs(advice - 0.5) > 0.5).any(axis=1), "advice is not a probability")

@@ -156,10 +156,10 @@ def _extend_table(table: _Table, losses: jax.Array, row: jax.Array) -> _Table:
 
 
 @partial(jax.jit, static_argnames="levels")
-def _last_segments(losses: jax.Array, firsts: jax.Array, levels: int) -> Any:
+def _last_segments(losses: jax.Array, firsts: jax.Array, levels: int) -> tuple[jax.Array, ...]:
     """Return after each row the best budget, and each budget's last expert and its first row."""
 
-    def play(table: _Table, data: tuple[jax.Array, ...]) -> tuple[_Table, Any]:
+    def play(table: _Table, data: tuple[jax.Array, ...]) -> tuple[_Table, tuple[jax.Array, ...]]:
         row_losses, row, first = data
         fresh = _Table(*map(partial(jnp.where, row == first), (0.0, first), table))
         table = _extend_table(fresh, row_losses, row)

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Literal
+from jax.extend.core import Jaxpr, Literal
 
 # These primitives are jointly linear in their float arguments. An index or a condition that depends
 # on x already has infinite degree, so the result has too.
@@ -24,7 +24,7 @@ def degree(function: Callable[..., Any], x: Any, *others: Any) -> float:
     return max(_output_degrees(jaxpr, [1] + [0] * (len(jaxpr.invars) - 1)))
 
 
-def _output_degrees(jaxpr: Any, given: Sequence[float]) -> list[float]:
+def _output_degrees(jaxpr: Jaxpr, given: Sequence[float]) -> list[float]:
     known = dict(zip(jaxpr.invars, given, strict=True))
 
     def read(variables: Sequence[Any]) -> list[float]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from regretlab import Bandit, FastForm, Feedback, NoBound, Setting, Stream, View
+from regretlab import Bandit, FastForm, Feedback, Metric, NoBound, Setting, Stream, View
 from regretlab._learners.bandits.ranged import Averaging
 from regretlab._learners.bandits.ties import tie_breakers
 from regretlab._learners.bandits.ucb1 import UCB1State
@@ -120,7 +120,7 @@ class _Simulated(Bandit):
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         return self.learner.bound(setting, t)
 
-    def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
+    def metric_bound(self, metric: Metric, setting: Setting, t: np.ndarray) -> Numeric:
         if self._is_stated_last("metric_bound", "bound"):
             return self.learner.metric_bound(metric, setting, t)
         return super().metric_bound(metric, setting, t)

@@ -1,12 +1,10 @@
 """AdaNormalHedge."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regretlab import QuantileRegret, Setting, field
+from regretlab import Metric, QuantileRegret, Setting, field
 from regretlab._learners.forecasters.guards import LEAST_SCALE, MOST_SCALE, safe_log
 from regretlab._learners.forecasters.regret_based import RegretBased, Sums, largest_regret
 from regretlab._learners.schedules import Tunable, rate_at
@@ -46,7 +44,7 @@ class AdaNormalHedge(RegretBased):
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         return self._scaled_bound(self.scale, setting, t)
 
-    def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
+    def metric_bound(self, metric: Metric, setting: Setting, t: np.ndarray) -> Numeric:
         """Return the bound on `QuantileRegret`, which for the best m experts has q/m for q.
 
         That holds because they make up m/q of the mean of Φ.

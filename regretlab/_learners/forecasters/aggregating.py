@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regretlab import Forecaster, InputError, Setting, View, Wrapper, field
+from regretlab import Forecaster, InputError, Metric, Setting, View, Wrapper, field
 from regretlab._learners.forecasters.hedge import Hedge
 from regretlab._learners.schedules import rate_at
 from regretlab._maths.value import Numeric, State
@@ -51,7 +51,7 @@ class Aggregating(Wrapper):
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         return self.forecaster.bound(replace(setting, exp_concavity=self._mixable_rate()), t)
 
-    def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
+    def metric_bound(self, metric: Metric, setting: Setting, t: np.ndarray) -> Numeric:
         mixable = replace(setting, exp_concavity=self._mixable_rate())
         return Wrapper(self.forecaster).metric_bound(metric, mixable, t)  # none for a changed rule
 

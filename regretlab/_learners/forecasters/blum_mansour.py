@@ -14,6 +14,7 @@ from regretlab import (
     Forecaster,
     InputError,
     InternalRegret,
+    Metric,
     NoBound,
     Setting,
     SwapRegret,
@@ -102,7 +103,7 @@ class BlumMansour(Wrapper):
             raise NoBound("BlumMansour's late bound is for experts that never sleep")
         return setting.experts * self.forecaster.bound(self._inner_setting(setting), t)
 
-    def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
+    def metric_bound(self, metric: Metric, setting: Setting, t: np.ndarray) -> Numeric:
         if type(metric) not in (SwapRegret, InternalRegret) or self.bound_on != "regret":
             return Forecaster.metric_bound(self, metric, setting, t)
         if setting.sleepers:

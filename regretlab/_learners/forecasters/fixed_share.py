@@ -1,7 +1,7 @@
 """Exponential weights that share a little weight out after every round."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from regretlab import (
     FastForm,
     Forecaster,
     IntervalRegret,
+    Metric,
     NoBound,
     Setting,
     Tuned,
@@ -114,7 +115,7 @@ class FixedShare(Forecaster):
             self.alpha, setting, t
         )
 
-    def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
+    def metric_bound(self, metric: Metric, setting: Setting, t: np.ndarray) -> Numeric:
         """Return the bound on `IntervalRegret`, for a constant rate and share.
 
         It holds as every interval starts with at least α/q on each expert (Adamskiy et al., 2016).

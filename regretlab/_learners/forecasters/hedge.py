@@ -1,13 +1,13 @@
 """Exponential weights."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regretlab import FastForm, Forecaster, NoBound, QuantileRegret, Setting, field
+from regretlab import FastForm, Forecaster, Metric, NoBound, QuantileRegret, Setting, field
 from regretlab._learners.forecasters.hedge_fast import hedge_forms
 from regretlab._learners.forecasters.prior import (
     check_prior,
@@ -76,7 +76,7 @@ class Hedge(Forecaster):
             raise NoBound("Hedge has no guarantee against a comparator that switches")
         return prior_bound(np.log(effective_experts(self.prior, setting)), self.beta, setting, t)
 
-    def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
+    def metric_bound(self, metric: Metric, setting: Setting, t: np.ndarray) -> Numeric:
         """Return the bound on `QuantileRegret`.
 
         It holds as the best m experts together have at least m times the least prior weight.

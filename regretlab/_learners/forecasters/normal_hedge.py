@@ -1,13 +1,12 @@
 """NormalHedge."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regretlab import QuantileRegret, Setting
+from regretlab import Metric, QuantileRegret, Setting
 from regretlab._learners.forecasters.guards import positive_or_one, safe_log
 from regretlab._learners.forecasters.prior import require_no_switches
 from regretlab._learners.forecasters.regret_based import RegretBased, largest_regret
@@ -43,7 +42,7 @@ class NormalHedge(RegretBased):
         require_no_switches(self, setting)
         return _quantile_bound(1, setting, t)
 
-    def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
+    def metric_bound(self, metric: Metric, setting: Setting, t: np.ndarray) -> Numeric:
         if type(metric) is not QuantileRegret:
             return super().metric_bound(metric, setting, t)
         return _quantile_bound(metric.rank(setting.experts), setting, t)

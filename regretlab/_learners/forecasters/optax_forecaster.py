@@ -17,6 +17,7 @@ from regretlab import (
     Forecaster,
     InputError,
     NoBound,
+    Parameters,
     Setting,
     View,
     field,
@@ -27,11 +28,14 @@ from regretlab._learners.forecasters.guards import LEAST_SCALE, MOST_SCALE
 from regretlab._learners.hyperparameters import group_hyperparameters, optimizer_factory
 from regretlab._learners.schedules import Rate, Tunable, delay_factor, left_to_theory, rate_at
 from regretlab._learners.stand_ins import refuse_overrides
-from regretlab._maths.value import Numeric
+from regretlab._maths.value import Numeric, PyTree
 from regretlab._maths.weights import above_least, uniform
 
 _NEARLY_ZERO = 1e-15  # its square is still a float32
 _NO_BOUND = "no regret bound is known for an arbitrary optimiser"
+
+
+_Factory = Callable[..., optax.GradientTransformation]
 
 
 class OptaxState(NamedTuple):
@@ -203,7 +207,9 @@ def _next_state(rule: Optax | ProjectedOptax, state: OptaxState, gradient: jax.A
     return OptaxState(point, optimizer, state.t + 1)
 
 
-def _build_optimizer(factory: Any, rate: Numeric, others: Any) -> optax.GradientTransformation:
+def _build_optimizer(
+    factory: _Factory, rate: Numeric, others: Parameters | None
+) -> optax.GradientTransformation:
     return factory(rate, **({} if others is None else vars(others)))
 
 
@@ -220,7 +226,9 @@ class _BuiltOptimizer:
         return "<optimiser>"
 
 
-def _step(factory: Any, gradient: jax.Array, values: Any, point: jax.Array, state: Any) -> Any:
+def _step(
+    factory: _Factory, gradient: jax.Array, values: PyTree, point: jax.Array, state: PyTree
+) -> PyTree:
     updates, state = _build_optimizer(factory, *values).update(gradient, state, point)
     return optax.apply_updates(point, updates), state
 
@@ -229,7 +237,7 @@ _safe_step = jax.custom_jvp(_step, nondiff_argnums=(0,))
 
 
 @_safe_step.defjvp
-def _safe_step_jvp(factory: Any, primals: Any, tangents: Any) -> Any:
+def _safe_step_jvp(factory: _Factory, primals: PyTree, tangents: PyTree) -> PyTree:
     """Differentiate a step at a gradient that is moved slightly away from 0.
 
     Optimisers such as Adam take √(Σg²), whose derivative is NaN while every g has been 0.

@@ -1,14 +1,14 @@
 """Exponential weights that remember which experts were once good."""
 
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.special import boxcox
 
-from regretlab import Forecaster, PathRegret, Setting, field
+from regretlab import Forecaster, Metric, PathRegret, Setting, field
 from regretlab._learners.forecasters.prior import late_share_cost, prior_bound, share_tuning
 from regretlab._learners.schedules import Tunable, left_to_theory, rate_at
 from regretlab._maths.value import Number, Numeric
@@ -79,7 +79,7 @@ class PastPosteriors(Forecaster):
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         return self._bound_at(self._cost(self.alpha, setting, t), setting, t)
 
-    def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
+    def metric_bound(self, metric: Metric, setting: Setting, t: np.ndarray) -> Numeric:
         """Return the bound on `PathRegret`, which counts only the experts that the path uses."""
         segments = metric.segments(setting) if type(metric) is PathRegret else None
         if segments is None:

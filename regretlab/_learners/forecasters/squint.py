@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from regretlab import FastForm, QuantileRegret, Setting, field
+from regretlab import FastForm, Metric, QuantileRegret, Setting, field
 from regretlab._learners.forecasters.guards import LEAST_SCALE, MOST_SCALE
 from regretlab._learners.forecasters.prior import check_grid
 from regretlab._learners.forecasters.regret_based import RegretBased, Sums, largest_regret
@@ -47,7 +47,7 @@ class Squint(RegretBased):
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         return self._scaled_bound(self.scale, setting, t)
 
-    def metric_bound(self, metric: Any, setting: Setting, t: np.ndarray) -> Numeric:
+    def metric_bound(self, metric: Metric, setting: Setting, t: np.ndarray) -> Numeric:
         """Return the bound on `QuantileRegret`, as the best m experts have prior weight m/q."""
         if type(metric) is not QuantileRegret:
             return super().metric_bound(metric, setting, t)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from regretlab import InputError, field
-from regretlab._maths.value import Number
+from regretlab._maths.value import MaybeArray, Number
 from regretlab._regimes.experts.expert import Expert
 from regretlab._regimes.experts.nested_fit import NestedFit, checked_sizes, design_row
 from regretlab._regimes.processes.process import LARGEST
@@ -42,13 +42,13 @@ class LeastSquares(Expert):
             )
         return NestedFit.empty(slopes, self.intercept, self.ridge)
 
-    def predict(self, state: NestedFit, covariates: Any) -> jax.Array:
+    def predict(self, state: NestedFit, covariates: MaybeArray) -> jax.Array:
         predictions = state.predictions(self._row(covariates), self.intercept)
         return jnp.stack(
             [predictions[size + self.intercept] for size in self._sizes(len(covariates))]
         )
 
-    def update(self, state: NestedFit, covariates: Any, outcome: jax.Array) -> NestedFit:
+    def update(self, state: NestedFit, covariates: MaybeArray, outcome: jax.Array) -> NestedFit:
         return state.updated(self._row(covariates), outcome)
 
     def _sizes(self, features: int) -> tuple[int, ...]:

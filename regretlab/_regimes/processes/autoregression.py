@@ -1,13 +1,11 @@
 """Outcomes that depend linearly on their own past."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from regretlab import InputError, Loss, Stream, field
-from regretlab._maths.value import Number, Numeric, Vector
+from regretlab._maths.value import Array, Number, Numeric, Vector
 from regretlab._regimes.processes.laws import NormalLaw
 from regretlab._regimes.processes.process import LARGEST, Observation
 from regretlab._regimes.processes.segments import Segmented, by_segment, check_coefficients
@@ -35,7 +33,7 @@ class Autoregression(Segmented):
 
     _keeps_range = True
 
-    def _schedules(self) -> dict[str, Any]:
+    def _schedules(self) -> dict[str, Array | None]:
         return {"coefficients": by_segment(self.coefficients)}
 
     def _check(self, rounds: int, burn_in: int, loss: Loss) -> None:

@@ -1,11 +1,9 @@
 """Outcomes of 0 or 1."""
 
-from typing import Any
-
 import jax
 
 from regretlab import InputError, Loss, Stream, field
-from regretlab._maths.value import Number, Vector
+from regretlab._maths.value import Array, Number, Vector
 from regretlab._regimes.processes.laws import BernoulliLaw
 from regretlab._regimes.processes.process import Observation
 from regretlab._regimes.processes.segments import Segmented
@@ -27,7 +25,7 @@ class Bernoulli(Segmented):
 
     _keeps_range = True
 
-    def _schedules(self) -> dict[str, Any]:
+    def _schedules(self) -> dict[str, Array | None]:
         return {"means": self.means}
 
     def _check(self, rounds: int, burn_in: int, loss: Loss) -> None:

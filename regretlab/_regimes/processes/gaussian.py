@@ -1,11 +1,9 @@
 """Normal outcomes."""
 
-from typing import Any
-
 import jax
 
 from regretlab import Loss, Stream, field
-from regretlab._maths.value import Number, Vector
+from regretlab._maths.value import Array, Number, Vector
 from regretlab._regimes.processes.laws import NormalLaw
 from regretlab._regimes.processes.process import LARGEST, Observation
 from regretlab._regimes.processes.segments import Segmented
@@ -29,7 +27,7 @@ class Gaussian(Segmented):
 
     _keeps_range = True
 
-    def _schedules(self) -> dict[str, Any]:
+    def _schedules(self) -> dict[str, Array | None]:
         return {"means": self.means, "sigmas": self.sigmas}
 
     def _check(self, rounds: int, burn_in: int, loss: Loss) -> None:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from regretlab import Loss, Parameters, Pinball, Round
-from regretlab._maths.value import Array
+from regretlab._maths.value import Array, MaybeArray
 
 _ROOT_TWO, _ROOT_TWO_PI = 2**0.5, (2 * jnp.pi) ** 0.5
 _ROUNDINGS = 64  # how far a weighted mean may stray through rounding alone
@@ -104,7 +104,7 @@ class Risks(NamedTuple):
 
     law: Law
     lines: jax.Array | None  # [experts, 1 + features], if the law is of lines and not of numbers
-    least: Any  # the lowest risk; kept for a growing pool
+    least: MaybeArray  # the lowest risk; kept for a growing pool
     best: jax.Array | None  # the action that has it; kept for a fixed pool
 
     @classmethod
@@ -121,7 +121,7 @@ class Risks(NamedTuple):
             extra = cls(law, lines, jnp.where(data.awake, risks, jnp.inf).min(), None)
         return data._replace(risks=risks, bayes_risk=law.bayes_risk(loss), extra=extra)
 
-    def excess(self, loss: Loss, data: Round, weights: jax.Array, prediction: Any) -> Array:
+    def excess(self, loss: Loss, data: Round, weights: jax.Array, prediction: jax.Array) -> Array:
         """Return the risk of the learner's prediction less that of the best expert."""
         actions: Any = data.advice if self.lines is None else self.lines
         action = prediction if self.lines is None else _weighted_sum(weights, actions)

@@ -1,12 +1,10 @@
 """A linear model with random covariates."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
 from regretlab import Loss, Stream, field
-from regretlab._maths.value import Number, Vector
+from regretlab._maths.value import Array, Number, Vector
 from regretlab._regimes.processes.laws import LinearLaw, NormalLaw
 from regretlab._regimes.processes.process import LARGEST, Observation
 from regretlab._regimes.processes.segments import Segmented, by_segment, check_coefficients
@@ -28,7 +26,7 @@ class Regression(Segmented):
 
     _keeps_range = True
 
-    def _schedules(self) -> dict[str, Any]:
+    def _schedules(self) -> dict[str, Array | None]:
         return {"coefficients": by_segment(self.coefficients)}
 
     def _check(self, rounds: int, burn_in: int, loss: Loss) -> None:

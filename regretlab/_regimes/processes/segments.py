@@ -14,7 +14,7 @@ from regretlab._regimes.processes.process import Process
 class Segmented(Process, kw_only=True):
     times: Vector = field(default=None, ndim=1)
 
-    def _schedules(self) -> dict[str, Any]:
+    def _schedules(self) -> dict[str, Array | None]:
         """Return by name each parameter that has a first axis of segments, or None if unset."""
         raise NotImplementedError
 
