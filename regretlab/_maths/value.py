@@ -1,4 +1,4 @@
-"""Type aliases for numbers and arrays, and the annotations of fields that hold them."""
+"""Type aliases for numbers and arrays, and the descriptors of classes that hold them."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
@@ -52,3 +52,8 @@ class Number(Field[Numbers, Array]):
 
 class Vector(Field[_Table, Array]):
     """The annotation of a field whose one value is an array, as `field(vector=True)` declares."""
+
+
+def forwarded(field: str, name: str) -> Any:
+    """Return a property that reads the attribute `name` of the object held in a field."""
+    return property(lambda self: getattr(getattr(self, field), name))

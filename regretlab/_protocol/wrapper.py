@@ -6,18 +6,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from regretlab._maths.value import Numeric, State
+from regretlab._maths.value import Numeric, State, forwarded
 from regretlab._protocol.forecaster import Forecaster
 from regretlab._protocol.learner import FastForm, Feedback, View
 from regretlab._protocol.metric import Metric
 from regretlab._protocol.overrides import defines, refuse
 from regretlab._protocol.setting import Setting
 from regretlab._util.errors import InputError
-
-
-def _forwarded(name: str) -> Any:
-    """Return a property that reads the inner forecaster's attribute of this name."""
-    return property(lambda self: getattr(self.forecaster, name))
 
 
 class Wrapper(Forecaster):
@@ -45,12 +40,12 @@ class Wrapper(Forecaster):
 
     forecaster: Any
 
-    on_simplex = _forwarded("on_simplex")
-    knows_sleepers = _forwarded("knows_sleepers")
-    learns_from = _forwarded("learns_from")
-    bound_needs_range = _forwarded("bound_needs_range")
-    bound_holds = _forwarded("bound_holds")
-    bound_on = _forwarded("bound_on")
+    on_simplex = forwarded("forecaster", "on_simplex")
+    knows_sleepers = forwarded("forecaster", "knows_sleepers")
+    learns_from = forwarded("forecaster", "learns_from")
+    bound_needs_range = forwarded("forecaster", "bound_needs_range")
+    bound_holds = forwarded("forecaster", "bound_holds")
+    bound_on = forwarded("forecaster", "bound_on")
     knows_delay = True  # `_covers_delay` also asks the inner forecaster
 
     def __init_subclass__(cls, kw_only: bool = False) -> None:

@@ -13,7 +13,7 @@ from regretlab._learners.bandits.ranged import Averaging
 from regretlab._learners.bandits.ties import tie_breakers
 from regretlab._learners.bandits.ucb1 import UCB1State
 from regretlab._maths.arms import first_least, is_arm, random_least
-from regretlab._maths.value import Numeric, State
+from regretlab._maths.value import Numeric, State, forwarded
 
 
 class ThompsonState(NamedTuple):
@@ -70,11 +70,6 @@ class Thompson(Averaging):
         return random_least(means, tie_breakers(key), self._scale)
 
 
-def _forwarded(name: str) -> Any:
-    """Return a property that reads the inner learner's attribute of this name."""
-    return property(lambda self: getattr(self.learner, name))
-
-
 class _Simulated(Bandit):
     """Thompson sampling as `simulate` runs it.
 
@@ -84,10 +79,10 @@ class _Simulated(Bandit):
 
     learner: Thompson
 
-    bound_on = _forwarded("bound_on")
-    bound_holds = _forwarded("bound_holds")
-    bound_needs_range = _forwarded("bound_needs_range")
-    feedback_kind = _forwarded("feedback_kind")
+    bound_on = forwarded("learner", "bound_on")
+    bound_holds = forwarded("learner", "bound_holds")
+    bound_needs_range = forwarded("learner", "bound_needs_range")
+    feedback_kind = forwarded("learner", "feedback_kind")
 
     @property
     def knows_delay(self) -> bool:  # type: ignore[override]
