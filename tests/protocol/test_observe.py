@@ -82,6 +82,15 @@ def test_bandits_and_convex_learners_observe_too():
         observed(Descent(), "x", regime=rl.RandomLinear(rl.Ball(2)), rounds=9)
 
 
+def test_a_subclass_of_thompson_observes_the_counts_before_each_round():
+    class Counts(rl.Thompson):
+        def observe(self, state):
+            return {"plays": state.ones + state.zeros}
+
+    result = observed(Counts(), "plays", "pulls")
+    np.testing.assert_array_equal(result.plays[0, 1:], result.pulls[0, :-1])
+
+
 def test_the_rate_of_a_self_tuning_rule_is_the_one_that_gives_its_weights():
     rules = {"ada": rl.AdaHedge(), "flip": rl.FlipFlop(), "select": rl.Select(rl.Hedge([0.5, 9.0]))}
     result = observed(rules | {"doubling": rl.DoublingHedge()}, "rate", "weights")

@@ -1,6 +1,6 @@
 """Posterior sampling."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -111,6 +111,9 @@ class _Simulated(Bandit):
             return learner.learn(state, feedback)
         one = Stream.of(feedback.view.key).branch(1).bernoulli(learner._unit(feedback.paid))
         return learner.learn(state, feedback._replace(paid=learner._low + learner._width * one))
+
+    def observe(self, state: State) -> Mapping[str, Numeric]:
+        return self.learner.observe(state)
 
     def bound(self, setting: Setting, t: np.ndarray) -> Numeric:
         return self.learner.bound(setting, t)
