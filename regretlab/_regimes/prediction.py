@@ -191,9 +191,8 @@ class Prediction(Regime):
         guess = sum(limits or (0, 0)) / 2 if memory.last is None else memory.last
         advice = self._pool.advise(memory.experts, ExpertInputs(covariates, guess, limits))
         born = self._pool.born(memory.experts, len(advice), t)
-        if (
-            born is not None and not self.keeps_range
-        ):  # unborn experts must not fail the range check
+        if born is not None and not self.keeps_range:
+            # Copy a living expert's advice, so that unborn ones cannot fail the range check.
             advice = jnp.where(born, advice, advice[0])
         if self.loss.name == "log":
             advice = jnp.clip(advice, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)

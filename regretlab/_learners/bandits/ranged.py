@@ -13,7 +13,7 @@ from regretlab._maths.value import Number, Numeric
 
 
 class Ranged(Bandit, kw_only=True):
-    """A bandit with a `loss_range`. `simulate` takes it from the regime, and it is else [0, 1]."""
+    """A bandit with a `loss_range`. It is the regime's in `simulate`, and [0, 1] outside it."""
 
     loss_range: Any = field(default=None, static=True, vector=True)
 

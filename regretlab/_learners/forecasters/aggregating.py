@@ -25,9 +25,10 @@ class Aggregating(Wrapper):
     allows, and gives ½ ln q for Hedge on [0, 1].
 
     Attributes:
-        forecaster: one with a field whose role is "rate", which is 2/(B − A)² by default; `Hedge()`
-            if left out. Above that rate, m is taken at that rate and the usual bound holds.
-            Late feedback has only the usual bound, and the rate is then tuned for that.
+        forecaster: a forecaster with a learning rate, which is a field whose role is "rate";
+            `Hedge()` by default. The rate defaults to 2/(B − A)². With a larger rate, m is still
+            taken at that value, and the forecaster's usual bound holds. Late feedback has only the
+            usual bound, and the rate is then tuned for that.
         outcome_range: (A, B); by default the regime's.
     """
 

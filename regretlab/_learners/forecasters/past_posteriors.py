@@ -111,10 +111,11 @@ class PastPosteriors(Forecaster):
 
 
 def exponentials(decay: Numeric) -> tuple[jax.Array, jax.Array]:
-    """Return sizes and factors [terms] with Σ size·factor^d ∝ d^−γ, to 10⁻⁹ for d up to 10⁸.
+    """Return sizes and factors [terms] such that Σ size·factor^d ∝ d^−γ.
 
-    This is the trapezoid rule in ln s for d^−γ ∝ ∫ s^γ exp(−sd) d(ln s). The last term stands for
-    all slower rates, with their total size and their mean rate.
+    This holds to 1 part in 10⁹ for d up to 10⁸. It is the trapezoid rule in ln s for d^−γ ∝ ∫ s^γ
+    exp(−sd) d(ln s). The last term stands for all slower rates, with their total size and their
+    mean rate.
     """
     rates = _FASTEST * np.exp(-_SPACING * np.arange(_TERMS))
     last, part = np.arange(_TERMS) == _TERMS - 1, -jnp.expm1(-decay * _SPACING)

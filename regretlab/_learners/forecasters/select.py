@@ -43,10 +43,11 @@ class Select(Forecaster):
     Members that tie are averaged. The R package opera calibrates its rules in this way.
 
     Attributes:
-        forecaster: its sequences, in every combination, form the grid. DataArrays that share their
-            dimension move together, as `sobol`'s do. A rate that is left out gets 2⁻¹⁰, 2⁻⁹, …, 2¹⁰
-            times its tuned value, which follows the regime's loss range and horizon. A share that
-            is left out gets 0, 10⁻⁴, 10⁻³, 10⁻² and 10⁻¹.
+        forecaster: the rule to run. Every combination of the sequences among its parameters is a
+            member of the grid. DataArrays that share their dimension move together, as `sobol`'s
+            do. A rate that is left out gets 2⁻¹⁰, 2⁻⁹, …, 2¹⁰ times its tuned value, which follows
+            the regime's loss range and horizon. A share that is left out gets 0, 10⁻⁴, 10⁻³, 10⁻²
+            and 10⁻¹.
     """
 
     forecaster: Any = field(vector=True)

@@ -131,7 +131,7 @@ def _log_sum_of_others(logs: jax.Array) -> jax.Array:
 
 
 def _log_endings(left: jax.Array, rows: int, experts: int, dtype: np.dtype) -> jax.Array:
-    """Return for each row ln Σ binom(left, r)(q − 1)^r, over the r switches that it has left."""
+    """Return for each row ln Σ binom(left, r)(q − 1)^r, for r up to its remaining switches."""
     r = jnp.arange(rows)
     ratios = jnp.where(r == 0, 1, jnp.maximum(left - r + 1, 0).astype(dtype) * (experts - 1))
     exactly = jnp.cumsum(jnp.log(ratios / jnp.maximum(r, 1).astype(dtype)))

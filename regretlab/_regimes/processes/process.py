@@ -51,7 +51,7 @@ class Process(Parameters):
     def moments(self, state: State, t: jax.Array) -> tuple[Numeric, Numeric] | None:
         """Return the mean and variance of round t's outcome given the state, or None.
 
-        With them, results include the risks.
+        They give results their risks under square loss and log loss.
         """
         return None
 
