@@ -1,4 +1,4 @@
-"""The primitives that combine many entries: sums, extremes, dot products, sorts and scatters."""
+"""Rules for primitives that combine entries: sums, extremes, dot products, sorts and scatters."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -27,7 +27,8 @@ from regretlab._engine.native.indexing import Shape, flat, rev, scattered, unfla
 _COMBINERS = {"sum": "add", "prod": "mul", "min": "min", "max": "max"}
 
 
-def identity(combine: str, dtype: np.dtype[Any]) -> Node:
+def identity(combine: str, dtype: np.dtype) -> Node:
+    """Return the value that a reduction starts from, such as 0 for a sum."""
     if combine not in ("min", "max", "logaddexp"):
         return constant({"mul": 1, "and": -1}.get(combine, 0), dtype)
     if dtype.kind in "iu":
@@ -37,42 +38,48 @@ def identity(combine: str, dtype: np.dtype[Any]) -> Node:
 
 
 def combined(combine: str, formula: Node, over: Sequence[Node], guard: Node) -> Node:
+    """Return the reduction of a formula over some of its indices."""
     if not (over := in_order(over)):
         return formula
     return load(table(formula, guard, Table(in_order(formula.free - set(over)), combine, over)))
 
 
-def _without(entry: Node, shape: Shape, axes: Sequence[int]) -> Array:
-    """From a formula in `indices(shape)` that does not vary along `axes`."""
-    left = [axis for axis in range(len(shape)) if axis not in axes]
-    out, old = tuple(shape[axis] for axis in left), indices(shape)
-    renamed = {old[a]: new for a, new in zip(left, indices(out), strict=True)}
+def _drop_axes(entry: Node, shape: Shape, axes: Sequence[int]) -> Array:
+    """Drop `axes` from an array of this shape, whose formula does not vary along them."""
+    remaining = [axis for axis in range(len(shape)) if axis not in axes]
+    out, old = tuple(shape[axis] for axis in remaining), indices(shape)
+    renamed = {old[a]: new for a, new in zip(remaining, indices(out), strict=True)}
     return Array(out, substituted(entry, renamed))
 
 
-def reduction(combine: str, x: Array, *, axes: Shape, guard: Node, **_: Any) -> Array:
+def reduction(combine: str, x: Array, *, axes: Shape, guard: Node, **_: object) -> Array:
     total = combined(combine, x.entry, [indices(x.shape)[axis] for axis in axes], guard)
-    return _without(identity(combine, x.entry.dtype) if 0 in x.shape else total, x.shape, axes)
+    return _drop_axes(identity(combine, x.entry.dtype) if 0 in x.shape else total, x.shape, axes)
 
 
-def running(combine: str, x: Array, *, axis: int, reverse: bool, guard: Node, **_: Any) -> Array:
+def cumulative(
+    combine: str, x: Array, *, axis: int, reverse: bool, guard: Node, **_: object
+) -> Array:
+    """Return the cumulative sums, products or extremes along an axis."""
     if (index := indices(x.shape)[axis]) is ZERO:
         return x
-    turned = partial(rev, dimensions=(axis,) * reverse)
+    flip = partial(rev, dimensions=(axis,) if reverse else ())
     how = Table(in_order([*x.entry.free, index]), combine, (index,))
-    return turned(Array(x.shape, load(table(turned(x).entry, guard, how))))
+    return flip(Array(x.shape, load(table(flip(x).entry, guard, how))))
 
 
-def extreme(combine: str, x: Array, *, axes: Shape, dtype: Any, guard: Node, **_: Any) -> Array:
-    """The first NaN, or else the first of the best."""
+def arg_extreme(
+    combine: str, x: Array, *, axes: Shape, dtype: np.dtype, guard: Node, **_: object
+) -> Array:
+    """Return the index of the first NaN, or else of the first least or greatest entry."""
     index, entry = indices(x.shape)[axes[0]], x.entry
     best = entry.eq(combined(combine, entry, [index], guard)) | entry.ne(entry)
     first = combined("min", where(best, index, x.shape[axes[0]] - 1), [index], guard)
-    return _without(first.to(dtype), x.shape, axes)
+    return _drop_axes(first.to(dtype), x.shape, axes)
 
 
 def dot_general(
-    left: Array, right: Array, *, dimension_numbers: Any, out: Shape, dtype: Any, **how: Any
+    left: Array, right: Array, *, dimension_numbers: Any, out: Shape, dtype: np.dtype, **how: Any
 ) -> Array:
     summed, batch = dimension_numbers
     shape = (*out, *(left.shape[axis] for axis in summed[0]))
@@ -88,12 +95,12 @@ def dot_general(
     return reduction("add", products, axes=tuple(range(len(out), len(shape))), guard=how["guard"])
 
 
-def sort(*arrays: Array, dimension: int, num_keys: int, guard: Node, **_: Any) -> list[Array]:
-    """An entry's place is the number that come before it. That is quadratic, but has no branch."""
+def sort(*arrays: Array, dimension: int, num_keys: int, guard: Node, **_: object) -> list[Array]:
+    """Sort by counting the entries that come before each. That is quadratic, but has no branch."""
     shape = arrays[0].shape
     *at, other = indices((*shape, shape[dimension]))
-    own, beside = at[dimension], [*at[:dimension], other, *at[dimension + 1 :]]
-    before = other < own
+    index, beside = at[dimension], [*at[:dimension], other, *at[dimension + 1 :]]
+    before = other < index
     for key in reversed(arrays[:num_keys]):
         a, b = key.at(beside), key.entry
         a_nan, b_nan = a.ne(a), b.ne(b)
@@ -102,7 +109,7 @@ def sort(*arrays: Array, dimension: int, num_keys: int, guard: Node, **_: Any) -
 
     def moved(x: Array) -> Array:
         word = x.entry.dtype if x.entry.dtype.kind != "f" else f"u{x.entry.dtype.itemsize}"
-        chosen = where(places.at(beside).eq(own), x.at(beside).bits_as(word), 0)
+        chosen = where(places.at(beside).eq(index), x.at(beside).bits_as(word), 0)
         return Array(shape, combined("or", chosen, [other], guard).bits_as(x.entry.dtype))
 
     return list(map(moved, arrays))
@@ -111,7 +118,7 @@ def sort(*arrays: Array, dimension: int, num_keys: int, guard: Node, **_: Any) -
 def scatter(
     combine: str | None, x: Array, starts: Array, updates: Array, *, guard: Node, **how: Any
 ) -> Array:
-    """Each entry looks through all the updates. Of several that set it, the last wins."""
+    """Let each entry search all the updates. Of several that set it, the last wins."""
     if 0 in updates.shape:
         return x
     batch, hit = scattered(x, starts, updates, how["dimension_numbers"], how["mode"])
@@ -133,9 +140,9 @@ def scatter(
 COMBINATIONS: dict[str, Callable[..., Any]] = {
     **{f"reduce_{name}": partial(reduction, combine) for name, combine in _COMBINERS.items()},
     **{f"reduce_{name}": partial(reduction, name) for name in ("and", "or", "xor")},
-    **{f"cum{name}": partial(running, combine) for name, combine in _COMBINERS.items()},
-    "cumlogsumexp": partial(running, "logaddexp"),
-    **{f"arg{name}": partial(extreme, name) for name in ("min", "max")},
+    **{f"cum{name}": partial(cumulative, combine) for name, combine in _COMBINERS.items()},
+    "cumlogsumexp": partial(cumulative, "logaddexp"),
+    **{f"arg{name}": partial(arg_extreme, name) for name in ("min", "max")},
     **{f"scatter-{name}": partial(scatter, name) for name in ("add", "mul", "min", "max")},
     "scatter": partial(scatter, None),
     "dot_general": dot_general,

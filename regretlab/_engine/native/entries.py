@@ -1,10 +1,12 @@
-"""The primitives that work entry by entry, as formulas."""
+"""Rules that turn JAX's elementwise primitives into formulas."""
 
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from operator import xor
 from typing import Any
+
+import numpy as np
 
 from regretlab._engine.native.functions import FUNCTIONS
 from regretlab._engine.native.graph import BOOL, Node, Unsupported, clamp, constant, node, op, where
@@ -20,7 +22,8 @@ _ROTATIONS: dict[int, list[tuple[int, ...]]] = {
 }
 
 
-def _threefry(*operands: Node, **_: Any) -> list[Node]:
+def _threefry(*operands: Node, **_: object) -> list[Node]:
+    """Encrypt a counter with 20 rounds of Threefry. The key's words come before the counter's."""
     size = len(operands) // 2
     keys = [*operands[:size], reduce(xor, operands[:size]) ^ _PARITY]
     words = [word + key for word, key in zip(operands[size:], keys, strict=False)]
@@ -36,7 +39,7 @@ def _threefry(*operands: Node, **_: Any) -> list[Node]:
     return words
 
 
-def _integer_pow(x: Node, *, y: int, **_: Any) -> Node:
+def _integer_pow(x: Node, *, y: int, **_: object) -> Node:
     if y < 0:
         return 1 / _integer_pow(x, y=-y)
     if y == 0:
@@ -44,27 +47,27 @@ def _integer_pow(x: Node, *, y: int, **_: Any) -> Node:
     return _integer_pow(x * x, y=y // 2) * (x if y % 2 else 1)
 
 
-def _select_n(which: Node, *cases: Node, **_: Any) -> Node:
+def _select_n(which: Node, *cases: Node, **_: object) -> Node:
     chosen = cases[0]
     for number, case in enumerate(cases[1:], start=1):
         chosen = where(which if which.dtype == BOOL else which >= number, case, chosen)
     return chosen
 
 
-def _bitcast(x: Node, *, dtype: Any, **_: Any) -> Node:
+def _bitcast(x: Node, *, dtype: np.dtype, **_: object) -> Node:
     if dtype.itemsize != x.dtype.itemsize:
         raise Unsupported("bitcast_convert_type to another width")
     return x.bits_as(dtype)
 
 
-def _pow(x: Node, y: Node, **_: Any) -> Node:
+def _pow(x: Node, y: Node, **_: object) -> Node:
     if x.dtype.kind != "f":
         raise Unsupported("pow of whole numbers")
     return op("pow", x, y.to(x.dtype))
 
 
-def _div(x: Node, y: Node, **_: Any) -> Node:
-    """As in XLA, an array is divided by a number through its reciprocal."""
+def _div(x: Node, y: Node, **_: object) -> Node:
+    """Divide as XLA does, which multiplies an array by the reciprocal of a single divisor."""
     return x * op("reciprocal", y) if x.dtype.kind == "f" and y.free < x.free else x / y
 
 
@@ -89,7 +92,7 @@ def fused(total: Node, single_use: Sequence[bool]) -> Node:
     return node("fma", total.dtype, (*products[0].args, total.args[products[0] is total.args[0]]))
 
 
-def _plain(name: str, *operands: Node, **_: Any) -> Node:
+def _plain(name: str, *operands: Node, **_: object) -> Node:
     return op(name, *operands)
 
 

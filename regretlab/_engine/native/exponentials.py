@@ -8,12 +8,12 @@ Subnormal numbers count as zero, as they do in XLA.
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from regretlab._engine.native.graph import Node, constant, op, where
+from regretlab._engine.native.graph import Node, Operand, constant, op, where
 
 _LN2 = math.log(2)
 _LN2_ROUNDING = 2.3190468138462996e-17  # ln 2 − _LN2
@@ -21,7 +21,9 @@ _EXPM1_SATURATES = 40
 
 
 class _Format(NamedTuple):
-    word: Any  # the unsigned integer of its size
+    """The layout of a floating-point type, and how many terms its polynomials need."""
+
+    word: type[np.unsignedinteger]  # of the same size
     fraction: int  # bits
     bias: int
     least_log: float  # the extreme floats whose exponential is a normal number
@@ -31,7 +33,7 @@ class _Format(NamedTuple):
 
     @property
     def ln2(self) -> tuple[float, float]:
-        """Two parts, the first so short that its product with an exponent is exact."""
+        """ln 2 in two parts. The first is so short that its product with an exponent is exact."""
         scale = 2 ** (self.fraction - self.bias.bit_length() - 1)
         high = round(_LN2 * scale) / scale
         return high, _LN2 - high + _LN2_ROUNDING
@@ -47,18 +49,19 @@ _FORMATS = {
 
 @cache
 def economised(series: tuple[float, ...], reach: float, terms: int) -> list[float]:
-    """A power series on ±reach, shortened by dropping its highest Chebyshev components."""
+    """Shorten a power series on ±reach to `terms`, by dropping its highest Chebyshev components."""
     scales = reach ** np.arange(len(series))
     dropped = chebyshev.poly2cheb(series * scales)
     dropped[:terms] = 0
     return list((series - chebyshev.cheb2poly(dropped) / scales)[:terms])
 
 
-def fma(a: Any, b: Any, c: Any) -> Node:
+def fma(a: Operand, b: Operand, c: Operand) -> Node:
     return op("fma", a, b, c)
 
 
 def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
+    """Evaluate a polynomial by Horner's rule. Its coefficients start with the constant term."""
     total = constant(coefficients[-1], x.dtype)
     for coefficient in reversed(coefficients[:-1]):
         total = fma(total, x, coefficient)
@@ -66,7 +69,7 @@ def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
 
 
 def _reduced_exp(x: Node) -> tuple[Node, Node]:
-    """k in the place of a float's exponent, and exp(r) − 1, where x = k ln 2 + r."""
+    """Return k, shifted into a float's exponent bits, and exp(r) − 1, where x = k ln 2 + r."""
     form = _FORMATS[x.dtype.itemsize]
     shifter, (high, low) = 1.5 * 2**form.fraction, form.ln2
     shifted = fma(x, 1 / _LN2, shifter)  # its last bits are k
@@ -79,6 +82,7 @@ def _reduced_exp(x: Node) -> tuple[Node, Node]:
 
 
 def _scaled(value: Node, exponent: Node) -> Node:
+    """Multiply by 2^k, given k already shifted into the exponent bits."""
     return (value.bits_as(exponent.dtype) + exponent).bits_as(value.dtype)
 
 

@@ -1,4 +1,4 @@
-"""The functions that no instruction computes, each with the formula that stands for it."""
+"""Lists the functions that have no instruction, each with the formula that computes it."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,17 +1,19 @@
-"""Formulas for one entry of an array, in terms of its indices. Equal formulas are one node.
+"""The compiler's graph, in which an array is a formula for one entry in terms of its indices.
 
 Reshapes, slices and broadcasts only change indices, so they cost nothing. Memory is read by a
 `load` from a source: an input, a state, or a `table` of some formula's values, sums or extremes.
+Equal formulas are the same object, so `is` compares them and common subexpressions are shared.
 """
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 BOOL, INDEX, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 
@@ -19,7 +21,9 @@ BOOL, INDEX, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 TIME = 1 << 32
 LANES, INNER_LOOP = TIME - 1, TIME << 1
 
-_LONGEST_SHIFTED = 8
+_LONGEST_SHIFTED = 8  # operations in a formula that is recomputed at a shifted index
+
+Operand: TypeAlias = "Node | float"
 
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _FOLDED: dict[str, Callable[..., Any]] = {
@@ -31,7 +35,7 @@ _FOLDED: dict[str, Callable[..., Any]] = {
 
 
 class Unsupported(Exception):
-    """Names what the kernel cannot compile, and the function and line that use it if one does."""
+    """The kernel cannot compile something. The message names it, and the line that uses it."""
 
     line = ""
 
@@ -39,18 +43,30 @@ class Unsupported(Exception):
         return f"{self.args[0]}, which is used at {self.line}" if self.line else self.args[0]
 
 
-def _operator(name: str, swapped: bool = False) -> Callable[["Node", Any], "Node"]:
+def _operator(name: str, swapped: bool = False) -> Callable[["Node", Operand], "Node"]:
     return lambda self, other: op(name, other, self) if swapped else op(name, self, other)
 
 
 class Node:
+    """One scalar operation and its operands. Python's operators on nodes build new nodes.
+
+    Attributes:
+        kind: the operation, such as "add", "load" or "table".
+        dtype: the type of its value.
+        args: the operands.
+        detail: a constant's value, an index's (length, number among axes of that length), a table's
+            `Table`, the `Place` of an input, state or output, or a loop's states.
+        free: the array indices that its value depends on.
+        mask: bits for what else it varies with: `LANES`, `TIME`, and each enclosing loop.
+    """
+
     __slots__ = ("__weakref__", "args", "detail", "dtype", "free", "kind", "mask")
 
     kind: str
-    dtype: np.dtype[Any]
+    dtype: np.dtype
     args: tuple["Node", ...]
     detail: Any
-    free: frozenset["Node"]  # the indices that it varies with
+    free: frozenset["Node"]
     mask: int
 
     __add__, __radd__ = _operator("add"), _operator("add", swapped=True)
@@ -68,52 +84,57 @@ class Node:
     def __invert__(self) -> "Node":
         return op("not", self)
 
-    def to(self, dtype: Any) -> "Node":
+    def to(self, dtype: DTypeLike) -> "Node":
         if self.dtype == dtype:
             return self
         return self.ne(0) if dtype == BOOL else op("convert", self, dtype=dtype)
 
-    def bits_as(self, dtype: Any) -> "Node":
+    def bits_as(self, dtype: DTypeLike) -> "Node":
         return self if self.dtype == dtype else op("bitcast", self, dtype=dtype)
 
-    def is_constant(self, value: Any) -> bool:
+    def is_constant(self, value: float) -> bool:
         return self.kind == "constant" and self.detail == value
 
 
 class Table(NamedTuple):
-    """The detail of a table, whose arguments are its formula and the condition for filling it."""
+    """Describes a table node, whose arguments are its formula and the condition for filling it."""
 
     kept: tuple[Node, ...]  # the indices of its entries
-    combine: str | None = None
-    over: tuple[Node, ...] = ()  # the indices that are combined away; if kept too, a running total
+    combine: str | None = None  # the operation of a reduction, such as "add"
+    over: tuple[Node, ...] = ()  # the indices that are reduced; if also kept, a running total
 
 
 class Place(NamedTuple):
-    """The detail of an input, a state or an output."""
+    """Names an input, a state or an output, and lists its indices in the order of storage."""
 
     name: Any
     kept: tuple[Node, ...]
 
 
-_nodes: WeakValueDictionary[Any, Node] = WeakValueDictionary()
-clock = count()  # ticks whenever a node is asked for
+_nodes: WeakValueDictionary[tuple[object, ...], Node] = WeakValueDictionary()
+clock = count()  # counts the calls of `node`, so that the reader can limit its work
 
 
-def node(kind: str, dtype: Any, args: Sequence[Node], detail: Any = None, mask: int = 0) -> Node:
-    """As it stands, with no simplifying. A loop's mask is just the one given."""
+def node(
+    kind: str, dtype: DTypeLike, args: Sequence[Node], detail: Any = None, mask: int = 0
+) -> Node:
+    """Return the one node with these contents, without simplifying it.
+
+    Its mask also includes those of its arguments, unless it is a loop.
+    """
     next(clock)
     dtype, args = np.dtype(dtype), tuple(args)
     key = (kind, dtype, args, detail.tobytes() if kind == "constant" else detail, mask)
-    if (found := _nodes.get(key)) is None:
-        found = _nodes[key] = Node()
-        found.kind, found.dtype, found.args, found.detail = kind, dtype, args, detail
-        found.mask = mask if kind == "loop" else reduce(operator.or_, (a.mask for a in args), mask)
+    if (shared := _nodes.get(key)) is None:
+        shared = _nodes[key] = Node()
+        shared.kind, shared.dtype, shared.args, shared.detail = kind, dtype, args, detail
+        shared.mask = mask if kind == "loop" else reduce(operator.or_, (a.mask for a in args), mask)
         inherited = () if kind in ("table", "loop") else (arg.free for arg in args)
-        found.free = frozenset([found] if kind == "index" else ()).union(*inherited)
-    return found
+        shared.free = frozenset([shared] if kind == "index" else ()).union(*inherited)
+    return shared
 
 
-def constant(value: Any, dtype: Any) -> Node:
+def constant(value: Any, dtype: DTypeLike) -> Node:
     return node("constant", dtype, (), np.asarray(value).astype(dtype)[()])
 
 
@@ -122,7 +143,10 @@ ROUND = node("time", INT64, (), mask=TIME)
 
 
 def indices(shape: Sequence[int]) -> tuple[Node, ...]:
-    """Axes of one length get the same index in every array, which lets their loops fuse."""
+    """Return an index for each axis of a shape, or `ZERO` for an axis of length 1.
+
+    Axes of the same length get the same index in every array, which lets their loops fuse.
+    """
     return tuple(
         node("index", INDEX, (), (length, shape[:axis].count(length))) if length > 1 else ZERO
         for axis, length in enumerate(shape)
@@ -130,32 +154,35 @@ def indices(shape: Sequence[int]) -> tuple[Node, ...]:
 
 
 def extent(index: Node) -> int:
+    """Return the length of the axis that an index runs over."""
     return int(index.detail[0])
 
 
-def in_order(some: Iterable[Node]) -> tuple[Node, ...]:
-    """The order of loops and of storage, in which the longest axis is innermost."""
-    return tuple(sorted(set(some) - {ZERO}, key=lambda index: index.detail))
+def in_order(unsorted: Iterable[Node]) -> tuple[Node, ...]:
+    """Sort indices into the order of loops and of storage, with the longest axis innermost."""
+    return tuple(sorted(set(unsorted) - {ZERO}, key=lambda index: index.detail))
 
 
-def op(name: str, *operands: Any, dtype: Any = None) -> Node:
-    """An operation on entries. Numbers take the type of the nodes beside them."""
+def op(name: str, *operands: Operand, dtype: DTypeLike | None = None) -> Node:
+    """Return a simplified operation on entries. Plain numbers take the type of the last node."""
     typed = next(x for x in reversed(operands) if isinstance(x, Node))
     args = [x if isinstance(x, Node) else constant(x, typed.dtype) for x in operands]
     dtype = np.dtype(BOOL if name in COMPARISONS else dtype or typed.dtype)
-    return _simpler(name, dtype, args) or _by_coin(name, dtype, args) or node(name, dtype, args)
+    return (
+        _simplify(name, dtype, args) or _split_on_coin(name, dtype, args) or node(name, dtype, args)
+    )
 
 
-def where(condition: Node, yes: Any, no: Any) -> Node:
+def where(condition: Node, yes: Operand, no: Operand) -> Node:
     return op("select", condition, yes, no)
 
 
-def clamp(value: Node, low: Any, high: Any) -> Node:
+def clamp(value: Node, low: Operand, high: Operand) -> Node:
     return value.max(low).min(high)
 
 
-def _simpler(name: str, dtype: np.dtype[Any], args: list[Node]) -> Node | None:
-    """Only identities that hold to the bit."""
+def _simplify(name: str, dtype: np.dtype, args: list[Node]) -> Node | None:
+    """Fold constants and apply identities that hold to the bit. Return None if none applies."""
     first, last = args[0], args[-1]
     if name == "select":
         if first.kind == "constant" or args[1] is last:
@@ -163,37 +190,40 @@ def _simpler(name: str, dtype: np.dtype[Any], args: list[Node]) -> Node | None:
         return {(TRUE, FALSE): first, (FALSE, TRUE): ~first}.get((args[1], last))
     if name == "convert" and first.dtype == BOOL:
         return where(first, constant(1, dtype), 0)
-    whole = first.dtype.kind != "f"
+    integral = first.dtype.kind != "f"
     if all(arg.kind == "constant" for arg in args):
         with np.errstate(all="ignore"):
-            if name == "convert" and (whole or dtype.kind == "f"):
+            if name == "convert" and (integral or dtype.kind == "f"):
                 return constant(first.detail, dtype)
             if name in _FOLDED:
                 return constant(_FOLDED[name](*(arg.detail for arg in args)), dtype)
-            if name in ("min", "max") and whole:
+            if name in ("min", "max") and integral:
                 return constant((min if name == "min" else max)(first.detail, last.detail), dtype)
     if first.kind == "index" and last.kind == "constant":
         bound, length = last.detail, extent(first)
         if {"max": bound <= 0, "min": bound >= length - 1, "lt": bound >= length}.get(name):
             return TRUE if name == "lt" else first
-    if name == "eq" and whole and first is last:
+    if name == "eq" and integral and first is last:
         return TRUE
-    if whole and name == first.kind == "add" and last.kind == first.args[1].kind == "constant":
+    if integral and name == first.kind == "add" and last.kind == first.args[1].kind == "constant":
         return first.args[0] + (first.args[1] + last)  # so that a slice of a slice is no deeper
-    for known, other in ((last, first), (first, last)):
-        if (name == "mul" and known.is_constant(1)) or (name == "and" and known is TRUE):
+    for factor, other in ((last, first), (first, last)):
+        if (name == "mul" and factor.is_constant(1)) or (name == "and" and factor is TRUE):
             return other
-        if whole and known.is_constant(0) and name in ("add", "or", "xor", "mul", "and"):
-            return known if name in ("mul", "and") else other
-    if (name == "div" and last.is_constant(1)) or (name == "sub" and whole and last.is_constant(0)):
+        if integral and factor.is_constant(0) and name in ("add", "or", "xor", "mul", "and"):
+            return factor if name in ("mul", "and") else other
+    if (name == "div" and last.is_constant(1)) or (
+        name == "sub" and integral and last.is_constant(0)
+    ):
         return first
     return None
 
 
-def _by_coin(name: str, dtype: np.dtype[Any], args: list[Node]) -> Node | None:
-    """A function of one coin and of constants of the run is a choice between two such constants.
+def _split_on_coin(name: str, dtype: np.dtype, args: list[Node]) -> Node | None:
+    """Rewrite f(where(coin, a, b)) as where(coin, f(a), f(b)), if a and b never change in a run.
 
-    So exp(−β·loss) needs no exponential in a round if the loss is 0 or 1.
+    A coin is a Boolean that changes from round to round. So exp(−β·loss) needs no exponential in a
+    round if the loss is 0 or 1. Return None for any other operation.
     """
 
     def sides(value: Node) -> tuple[Node, ...]:
@@ -201,28 +231,34 @@ def _by_coin(name: str, dtype: np.dtype[Any], args: list[Node]) -> Node | None:
             return value.args
         return (value, TRUE, FALSE) if value.dtype == BOOL else (value,)
 
-    moving = {arg: sides(arg) for arg in args if arg.mask >= TIME}
-    coins = {each[0] if len(each) == 3 else None for each in moving.values()}
+    per_round = {arg: sides(arg) for arg in args if arg.mask >= TIME}
+    coins = {each[0] if len(each) == 3 else None for each in per_round.values()}
     coin = coins.pop() if len(coins) == 1 else None
-    if coin is None or list(moving) == [coin]:
+    if coin is None or list(per_round) == [coin]:
         return None
-    yes, no = ([moving[arg][side] if arg in moving else arg for arg in args] for side in (1, 2))
+    yes, no = (
+        [per_round[arg][side] if arg in per_round else arg for arg in args] for side in (1, 2)
+    )
     return where(coin, op(name, *yes, dtype=dtype), op(name, *no, dtype=dtype))
 
 
 def load(source: Node, at: Sequence[Node] | None = None) -> Node:
+    """Return a read of a source at a position, which by default is the source's own indices."""
     return node("load", source.dtype, (source, *(source.detail.kept if at is None else at)))
 
 
 def table(formula: Node, guard: Node = TRUE, how: Table | None = None) -> Node:
-    """Its entries are stale while `guard` is false. By default they are the formula's values."""
+    """Return an array in memory that holds a formula's values, or their reduction by `how`.
+
+    Its entries are stale while `guard` is false.
+    """
     if formula.mask < TIME or guard.mask & ~formula.mask:
-        guard = TRUE  # it would cost the sharing of this work
+        guard = TRUE  # a guard would stop other rounds or lanes from sharing this table
     return node("table", formula.dtype, (formula, guard), how or Table(in_order(formula.free)))
 
 
-def walk(roots: Iterable[Node], enter: Callable[[Node], Any] = bool) -> Iterator[Node]:
-    """Each node after its arguments. Those of a node that fails `enter` are passed over."""
+def walk(roots: Iterable[Node], enter: Callable[[Node], object] = bool) -> Iterator[Node]:
+    """Yield each node once, after its arguments. Those of one that fails `enter` are skipped."""
     seen, stack = set(), [(root, False) for root in reversed(list(roots))]
     while stack:
         each, ready = stack.pop()
@@ -236,7 +272,7 @@ def walk(roots: Iterable[Node], enter: Callable[[Node], Any] = bool) -> Iterator
 
 
 def substituted(formula: Node, values: Mapping[Node, Node]) -> Node:
-    """With other formulas in place of its indices."""
+    """Return the formula with each index in `values` replaced by the formula given for it."""
     new = {index: value for index, value in values.items() if index is not value}
     moved = frozenset(new)
     for each in walk([formula], lambda x: x.free & moved):
@@ -250,26 +286,27 @@ def substituted(formula: Node, values: Mapping[Node, Node]) -> Node:
 
 
 class Array(NamedTuple):
-    """`entry` is a formula in `indices(shape)`."""
+    """An array as its shape and the formula for one entry, in terms of `indices(shape)`."""
 
     shape: tuple[int, ...]
     entry: Node
 
     @classmethod
     def of(cls, shape: Sequence[int], entry: Callable[[tuple[Node, ...]], Node]) -> "Array":
+        """Build an array from a function that takes its indices and returns the entry there."""
         return cls(tuple(shape), entry(indices(shape)))
 
     def at(self, position: Sequence[Node]) -> Node:
-        """The position must lie within the shape."""
+        """Return the formula for the entry at a position, which must lie within the shape."""
         pairs = zip(indices(self.shape), position, strict=True)
         moved = {index: to for index, to in pairs if index is not ZERO}
         shifted = any(to.args and to.free for to in moved.values())
-        return substituted(_worked_out(self.entry) if shifted else self.entry, moved)
+        return substituted(_tabulate_if_long(self.entry) if shifted else self.entry, moved)
 
 
-def _worked_out(x: Node) -> Node:
-    """A long formula is read from a table, as each shifted copy would work it out again."""
+def _tabulate_if_long(x: Node) -> Node:
+    """Store a long formula in a table, so that each shifted copy does not compute it again."""
     if x.kind == "select" and (x.args[1].mask | x.args[2].mask) < TIME <= x.mask:
-        return where(_worked_out(x.args[0]), *x.args[1:])
+        return where(_tabulate_if_long(x.args[0]), *x.args[1:])
     steps = sum(bool(each.free and each.args) for each in walk([x], lambda each: each.free))
     return load(table(x)) if steps > _LONGEST_SHIFTED else x

@@ -1,13 +1,16 @@
-"""The primitives that only move entries about. Like JAX, they clamp an index or drop its update."""
+"""Rules for the primitives that only move entries, such as slices, reshapes and gathers.
+
+As in JAX, an index that is out of range is clamped, or its update is dropped.
+"""
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from itertools import accumulate
 from typing import Any
 
-from jax.lax import GatherScatterMode
+from jax.lax import GatherDimensionNumbers, GatherScatterMode, ScatterDimensionNumbers
 
 from regretlab._engine.native.graph import (
     INDEX,
@@ -28,6 +31,7 @@ Position = Sequence[Node]
 
 
 def flat(position: Position, shape: Shape) -> Node:
+    """Return the row-major number of the entry at a position."""
     total = ZERO
     for index, length in zip(position, shape, strict=True):
         total = total * length + index
@@ -35,51 +39,55 @@ def flat(position: Position, shape: Shape) -> Node:
 
 
 def unflat(index: Node, shape: Shape) -> list[Node]:
+    """Return the position of the entry with this row-major number."""
     steps = (index / math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
     return [step % shape[axis] if axis else step for axis, step in enumerate(steps)]
 
 
 def within(start: Node, most: int) -> tuple[Node, Node]:
-    """An index of any type, clamped to 0..most, and whether it was there already."""
+    """Return an index of any type clamped to 0..most, and whether it was already in that range."""
     wide = start if start.dtype.itemsize == 8 or start.dtype == INDEX else start.to(INT64)
     clamped = clamp(wide, 0, most)
     return (clamped.to(INDEX) if most else ZERO), clamped.eq(wide)
 
 
-def all_of(conditions: Any) -> Node:
+def all_of(conditions: Iterable[Node]) -> Node:
     return reduce(operator.and_, conditions, TRUE)
 
 
-def broadcast_in_dim(x: Array, *, shape: Shape, broadcast_dimensions: Shape, **_: Any) -> Array:
+def broadcast_in_dim(x: Array, *, shape: Shape, broadcast_dimensions: Shape, **_: object) -> Array:
     return Array.of(shape, lambda at: x.at([at[axis] for axis in broadcast_dimensions]))
 
 
-def reshape(x: Array, *, out: Shape, dimensions: Any = None, **_: Any) -> Array:
+def reshape(x: Array, *, out: Shape, dimensions: Shape | None = None, **_: object) -> Array:
     return regrouped(x if dimensions is None else transpose(x, permutation=dimensions), out=out)
 
 
-def regrouped(x: Array, *, out: Shape, **_: Any) -> Array:
+def regrouped(x: Array, *, out: Shape, **_: object) -> Array:
+    """Give an array another shape, with its entries in the same row-major order."""
     if [n for n in x.shape if n > 1] == [n for n in out if n > 1]:
         return Array(out, x.entry)
     return Array.of(out, lambda at: x.at(unflat(flat(at, out), x.shape)))
 
 
-def transpose(x: Array, *, permutation: Sequence[int], **_: Any) -> Array:
+def transpose(x: Array, *, permutation: Sequence[int], **_: object) -> Array:
     back = [list(permutation).index(axis) for axis in range(len(x.shape))]
     return Array.of([x.shape[a] for a in permutation], lambda at: x.at([at[a] for a in back]))
 
 
-def rev(x: Array, *, dimensions: Shape, **_: Any) -> Array:
+def rev(x: Array, *, dimensions: Shape, **_: object) -> Array:
     sides = enumerate(zip(indices(x.shape), x.shape, strict=True))
     return Array(x.shape, x.at([n - 1 - i if a in dimensions else i for a, (i, n) in sides]))
 
 
-def static_slice(x: Array, *, out: Shape, start_indices: Shape, strides: Any, **_: Any) -> Array:
+def static_slice(
+    x: Array, *, out: Shape, start_indices: Shape, strides: Shape | None, **_: object
+) -> Array:
     sides = zip(indices(out), strides or [1] * len(out), start_indices, strict=True)
     return Array(out, x.at([index * step + first for index, step, first in sides]))
 
 
-def split(x: Array, *, sizes: Shape, axis: int, **_: Any) -> list[Array]:
+def split(x: Array, *, sizes: Shape, axis: int, **_: object) -> list[Array]:
     def piece(first: int, size: int) -> Array:
         shape = _replaced(x.shape, axis, int(size))
         return Array.of(shape, lambda at: x.at(_replaced(at, axis, at[axis] + first)))
@@ -87,26 +95,30 @@ def split(x: Array, *, sizes: Shape, axis: int, **_: Any) -> list[Array]:
     return list(map(piece, accumulate(sizes, initial=0), sizes))
 
 
-def unstack(x: Array, *, axis: int, out: Shape, **_: Any) -> list[Array]:
+def unstack(x: Array, *, axis: int, out: Shape, **_: object) -> list[Array]:
     return [Array(out, piece.entry) for piece in split(x, sizes=(1,) * x.shape[axis], axis=axis)]
 
 
-def concatenate(*parts: Array, out: Shape, dimension: int, **_: Any) -> Array:
+def concatenate(*parts: Array, out: Shape, dimension: int, **_: object) -> Array:
     at, first, entry = indices(out), 0, None
     for part in parts:
         if length := part.shape[dimension]:
-            own = part.at(_replaced(at, dimension, within(at[dimension] - first, length - 1)[0]))
-            entry = own if entry is None else where(at[dimension] < first, entry, own)
+            of_part = part.at(
+                _replaced(at, dimension, within(at[dimension] - first, length - 1)[0])
+            )
+            entry = of_part if entry is None else where(at[dimension] < first, entry, of_part)
             first += length
     return Array(out, entry or parts[0].entry)
 
 
-def stack(*parts: Array, out: Shape, axis: int, **_: Any) -> Array:
+def stack(*parts: Array, out: Shape, axis: int, **_: object) -> Array:
     layers = (Array(_replaced(out, axis, 1), part.entry) for part in parts)
     return concatenate(*layers, out=out, dimension=axis)
 
 
-def pad(x: Array, filling: Array, *, out: Shape, padding_config: Any, **_: Any) -> Array:
+def pad(
+    x: Array, filling: Array, *, out: Shape, padding_config: Sequence[Shape], **_: object
+) -> Array:
     if 0 in x.shape:
         return Array(out, filling.entry)
     position, inside = [], []
@@ -119,12 +131,12 @@ def pad(x: Array, filling: Array, *, out: Shape, padding_config: Any, **_: Any) 
     return Array(out, where(all_of(inside), x.at(position), filling.entry))
 
 
-def dynamic_slice(x: Array, *starts: Array, out: Shape, **_: Any) -> Array:
+def dynamic_slice(x: Array, *starts: Array, out: Shape, **_: object) -> Array:
     sides = zip(indices(out), starts, x.shape, out, strict=True)
     return Array(out, x.at([i + within(start.entry, n - size)[0] for i, start, n, size in sides]))
 
 
-def dynamic_update_slice(x: Array, update: Array, *starts: Array, **_: Any) -> Array:
+def dynamic_update_slice(x: Array, update: Array, *starts: Array, **_: object) -> Array:
     if 0 in update.shape:
         return x
     sides = zip(starts, x.shape, update.shape, strict=True)
@@ -134,7 +146,13 @@ def dynamic_update_slice(x: Array, update: Array, *starts: Array, **_: Any) -> A
 
 
 def gather(
-    x: Array, starts: Array, *, out: Shape, dimension_numbers: Any, slice_sizes: Shape, **how: Any
+    x: Array,
+    starts: Array,
+    *,
+    out: Shape,
+    dimension_numbers: GatherDimensionNumbers,
+    slice_sizes: Shape,
+    **how: Any,
 ) -> Array:
     numbers, at = dimension_numbers, indices(out)
     batch = [index for axis, index in enumerate(at) if axis not in numbers.offset_dims]
@@ -151,9 +169,16 @@ def gather(
 
 
 def scattered(
-    x: Array, starts: Array, updates: Array, numbers: Any, mode: Any
+    x: Array,
+    starts: Array,
+    updates: Array,
+    numbers: ScatterDimensionNumbers,
+    mode: GatherScatterMode,
 ) -> tuple[Shape, Callable[[Position], tuple[Node, Node]]]:
-    """The shape of a scatter's batch; and for each member, whether it hits an entry, with what."""
+    """Return the shape of a scatter's batch of updates, and a function of a position in it.
+
+    The function returns whether that update hits the entry of `x`, and the value that it brings.
+    """
     windowed = numbers.update_window_dims
     dropped = (*numbers.inserted_window_dims, *numbers.operand_batching_dims)
     lengths = (updates.shape[axis] for axis in windowed)
@@ -174,9 +199,14 @@ def scattered(
 
 
 def _corner(
-    shape: Shape, window: Shape, starts: Array, batch: Position, axes: Shape, paired: Any
+    shape: Shape,
+    window: Shape,
+    starts: Array,
+    batch: Position,
+    axes: Sequence[int],
+    paired: Iterable[tuple[int, int]],
 ) -> tuple[list[Node], Node]:
-    """Where the window of one member of a batch starts, and whether that needed no clamping."""
+    """Return where the window of one member of a batch starts, and whether it fits unclamped."""
     corner, fits = [ZERO] * len(shape), TRUE
     for column, axis in enumerate(axes):
         start = starts.at([*batch, constant(column, INDEX)])
@@ -190,12 +220,13 @@ def _corner(
 def _in_window(
     at: Position, corner: Position, window: Shape, shape: Shape
 ) -> tuple[list[Node], Node]:
+    """Return a position relative to a window's corner, and whether it lies inside the window."""
     sides = zip(at, corner, window, shape, strict=True)
-    found = [
+    by_axis = [
         (i, TRUE) if size == n else (ZERO, i.eq(c)) if size == 1 else within(i - c, size - 1)
         for i, c, size, n in sides
     ]
-    return [index for index, _ in found], all_of(inside for _, inside in found)
+    return [index for index, _ in by_axis], all_of(inside for _, inside in by_axis)
 
 
 def _replaced(items: Sequence[Any], axis: int, value: Any) -> tuple[Any, ...]:

@@ -1,12 +1,13 @@
-"""One operation on scalars or vectors as LLVM instructions, with XLA's answers in the odd cases."""
+"""Writes operations on scalars and vectors as LLVM text, with XLA's results in the edge cases."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from regretlab._engine.native.graph import BOOL, COMPARISONS, INT64
 
@@ -26,13 +27,15 @@ OPERATIONS += ("div", "rem", "min", "max", "neg", "not")
 
 
 class Value(NamedTuple):
+    """An LLVM register or literal, with its type and its number of lanes."""
+
     name: str
-    dtype: np.dtype[Any]
+    dtype: np.dtype
     width: int = 1
 
     @property
     def whole_number(self) -> int | None:
-        """If it is written as one, for every lane."""
+        """The integer in every lane if this is such a literal, and otherwise None."""
         written = _WHOLE_NUMBER.fullmatch(self.name)
         return int(written[1]) if written else None
 
@@ -45,39 +48,43 @@ class Value(NamedTuple):
 
 
 @cache
-def type_of(dtype: np.dtype[Any], width: int = 1) -> str:
+def type_of(dtype: np.dtype, width: int = 1) -> str:
     floats = {4: "float", 8: "double"}
     bits = 1 if dtype == BOOL else 8 * dtype.itemsize
     scalar = floats[dtype.itemsize] if dtype.kind == "f" else f"i{bits}"
     return scalar if width == 1 else f"<{width} x {scalar}>"
 
 
-def literal(number: Any, dtype: Any = INT64, width: int = 1) -> Value:
+def literal(number: Any, dtype: DTypeLike = INT64, width: int = 1) -> Value:
     dtype = np.dtype(dtype)
     text = f"0x{np.float64(number).view(np.uint64):016X}" if dtype.kind == "f" else str(int(number))
     return Value(text if width == 1 else f"splat ({type_of(dtype)} {text})", dtype, width)
 
 
 class Builder:
-    """The text of one function's body."""
+    """Collects the text of one function's body, an instruction at a time."""
 
     def __init__(self, x86: bool) -> None:
         self.x86, self.lines, self.names = x86, list[str](), 0
         self.declarations, self.variables = dict[str, None](), list[str]()
 
     def fresh(self) -> str:
+        """Return an unused name for a register or a label."""
         self.names += 1
         return f"v{self.names}"
 
     def let(self, text: str) -> str:
+        """Append an instruction, and return the name of its result."""
         name = f"%{self.fresh()}"
         self.lines.append(f"{name} = {text}")
         return name
 
-    def emit(self, text: str, like: Value, dtype: Any = None) -> Value:
+    def emit(self, text: str, like: Value, dtype: DTypeLike | None = None) -> Value:
+        """Append an instruction whose result has the width of `like`, and by default its type."""
         return Value(self.let(text), np.dtype(dtype or like.dtype), like.width)
 
     def call(self, name: str, result: Value, *args: Value) -> Value:
+        """Declare and call a function whose result has the type of `result`."""
         self.declarations[f"declare {result.type} @{name}({', '.join(a.type for a in args)})"] = (
             None
         )
@@ -87,7 +94,7 @@ class Builder:
         return self.call(f"llvm.{name}.{mangled(args[0])}", args[0], *args)
 
     def variable(self, first: Value) -> Value:
-        """A place on the stack, which LLVM turns into a register."""
+        """Return a mutable variable. It is put on the stack, and LLVM moves it to a register."""
         variable = first._replace(name=f"%{self.fresh()}")
         self.variables.append(f"{variable.name} = alloca {first.type}")
         self.assign(variable, first)
@@ -101,13 +108,14 @@ class Builder:
 
     @contextmanager
     def inserting(self, place: int) -> Iterator[list[str]]:
+        """Insert the instructions written in this context at an earlier line."""
         lines, self.lines = self.lines, []
         yield self.lines
         lines[place:place], self.lines = self.lines, lines
 
     @contextmanager
     def counting(self, stop: Value, step: int = 1) -> Iterator[Value]:
-        """A loop that runs at least once."""
+        """Write a loop from 0 up to `stop`, and yield its counter. It runs at least once."""
         place, head, end = self.variable(literal(0)), self.fresh(), self.fresh()
         self.lines += [f"br label %{head}", f"{head}:"]
         yield (count := self.read(place))
@@ -144,7 +152,8 @@ class Builder:
         arguments = f"{value}, {pointers} {addresses}, i32 {value.dtype.itemsize}, {every}"
         self.lines.append(f"call {name}({arguments})")
 
-    def shuffled(self, x: Value, lanes: Any) -> Value:
+    def shuffled(self, x: Value, lanes: Sequence[int]) -> Value:
+        """Return the chosen lanes of a vector, as a scalar if there is only one."""
         if len(lanes) == 1:
             return Value(self.let(f"extractelement {x}, i32 {lanes[0]}"), x.dtype)
         order = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
@@ -160,6 +169,7 @@ class Builder:
         return x
 
     def spread(self, x: Value, width: int) -> Value:
+        """Broadcast a scalar to a vector of this width."""
         if x.width == width:
             return x
         wide = x._replace(width=width)
@@ -169,6 +179,7 @@ class Builder:
         return self.shuffled(first, [0] * width)
 
     def consecutive(self, first: Value, width: int) -> Value:
+        """Return the vector first, first + 1, and so on."""
         steps = ", ".join(str(literal(lane, first.dtype)) for lane in range(width))
         return (
             self.apply("add", first, Value(f"<{steps}>", first.dtype, width))
@@ -176,7 +187,8 @@ class Builder:
             else first
         )
 
-    def cast(self, how: str, x: Value, dtype: Any) -> Value:
+    def cast(self, how: str, x: Value, dtype: DTypeLike) -> Value:
+        """Apply the LLVM cast `how`, unless the two types are the same to LLVM."""
         to = type_of(np.dtype(dtype), x.width)
         return (
             x._replace(dtype=np.dtype(dtype))
@@ -184,7 +196,8 @@ class Builder:
             else self.emit(f"{how} {x} to {to}", x, dtype)
         )
 
-    def convert(self, x: Value, dtype: np.dtype[Any]) -> Value:
+    def convert(self, x: Value, dtype: np.dtype) -> Value:
+        """Convert numbers to another type, as `astype` does in JAX."""
         signed, narrower = x.dtype.kind == "i", dtype.itemsize < x.dtype.itemsize
         if dtype.kind == "i" and x.whole_number in range(128):
             return literal(x.whole_number, dtype, x.width)
@@ -198,6 +211,7 @@ class Builder:
         return self.cast("trunc" if narrower else "sext" if signed else "zext", x, dtype)
 
     def apply(self, name: str, *operands: Any) -> Value:
+        """Write the named operation. Scalars and plain numbers are broadcast to match the rest."""
         typed = [x for x in operands if isinstance(x, Value)]
         dtype, width = typed[-1].dtype, max(x.width for x in typed)
         args = [
@@ -214,9 +228,10 @@ class Builder:
         if name in ("add", "mul") and 0 in (a.whole_number, b.whole_number):  # as in addresses
             return a if (a.whole_number == 0) == (name == "mul") else b
         if name in _SIMPLE or (floating and name in ("div", "rem")):
-            return self.emit(f"{'f' * floating}{name} {a}, {b.name}", a)
+            return self.emit(f"{'f' if floating else ''}{name} {a}, {b.name}", a)
         if name in C_LIBRARY or name in _FALLBACKS:
-            return self._each_lane(_FALLBACKS.get(name, name) + "f" * (dtype.itemsize == 4), args)
+            suffix = "f" if dtype.itemsize == 4 else ""
+            return self._each_lane(_FALLBACKS.get(name, name) + suffix, args)
         if floating and name in ("min", "max"):
             return self._extreme(name, a, b)
         if floating and name == "neg":
@@ -226,6 +241,7 @@ class Builder:
         return self._on_integers(name, a, b)
 
     def _on_integers(self, name: str, a: Value, b: Value) -> Value:
+        """Write an operation on integers. As in XLA, no shift or division is undefined."""
         sign, bits = "s" if a.dtype.kind == "i" else "u", 8 * a.dtype.itemsize
         if name in ("min", "max"):
             return self.intrinsic(sign + name, a, b)
@@ -252,13 +268,16 @@ class Builder:
         return self.apply("select", by_zero, -1 if name == "div" else a, result)
 
     def _extreme(self, name: str, a: Value, b: Value) -> Value:
-        """NaN wins, and −0 < 0. x86's own instructions give their second operand in those cases."""
-        for known, other in ((b, a), (a, b)):  # a number that is no NaN, and wins a tie of zeros
-            if "0x" in known.name and known.name[0] != "%" and _decides(name, known.name):
+        """Write the min or max of floats, such that NaN propagates and −0 < 0.
+
+        x86's own instructions return their second operand in those cases, so both orders are used.
+        """
+        for fixed, other in ((b, a), (a, b)):  # against most constants, one comparison is enough
+            if "0x" in fixed.name and fixed.name[0] != "%" and _wins_ties(name, fixed.name):
                 keeps = self.emit(
-                    f"fcmp u{'lt' if name == 'min' else 'gt'} {other}, {known.name}", a, BOOL
+                    f"fcmp u{'lt' if name == 'min' else 'gt'} {other}, {fixed.name}", a, BOOL
                 )
-                return self.apply("select", keeps, other, known)
+                return self.apply("select", keeps, other, fixed)
         if not self.x86:
             return self.intrinsic(f"{name}imum", a, b)
         word, test = f"i{a.dtype.itemsize}", "lt" if name == "min" else "gt"
@@ -273,6 +292,7 @@ class Builder:
         return self.cast("bitcast", bits, a.dtype)
 
     def _each_lane(self, function: str, args: list[Value]) -> Value:
+        """Call a function of the C library once for each lane."""
         if (result := args[0]).width == 1:
             return self.call(function, result, *args)
         for lane in range(result.width):
@@ -281,11 +301,13 @@ class Builder:
         return result
 
 
-def _decides(extreme: str, text: str) -> bool:
+def _wins_ties(extreme: str, text: str) -> bool:
+    """Say whether a float literal is no NaN, and is the right result of any tie with it."""
     number = np.uint64(int(text.partition("0x")[2][:16], 16)).view(np.float64)
     return bool(abs(number) > 0 or (number == 0 and np.signbit(number) == (extreme == "min")))
 
 
 def mangled(x: Value) -> str:
+    """Return a value's type as the names of LLVM's intrinsics spell it, such as "v8f32"."""
     scalar = f"f{8 * x.dtype.itemsize}" if x.dtype.kind == "f" else type_of(x.dtype)
     return scalar if x.width == 1 else f"v{x.width}{scalar}"

@@ -5,7 +5,7 @@ the same entry of many runs' matrices.
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,8 @@ from jax import lax
 from regretlab._engine.native.graph import Unsupported
 
 
-def _top_k(x: jax.Array, *, k: int, axis: int = -1, **_: Any) -> list[jax.Array]:
+def _top_k(x: jax.Array, *, k: int, axis: int = -1, **_: object) -> list[jax.Array]:
+    """Return the k greatest entries and their indices, by a stable sort in descending order."""
     word = jnp.dtype(f"i{x.dtype.itemsize}")
     order = x
     if jnp.issubdtype(x.dtype, jnp.floating):  # the total order, in which −0 < 0
@@ -81,8 +82,9 @@ def _triangular_solve(
     lower: bool,
     transpose_a: bool,
     unit_diagonal: bool,
-    **_: Any,
+    **_: object,
 ) -> jax.Array:
+    """Solve by substitution. A system with the matrix on the right is transposed first."""
     if transpose_a == left_side:
         matrix, lower = matrix.mT, not lower
     size = matrix.shape[-1]
@@ -103,12 +105,13 @@ def _triangular_solve(
 
 
 def _custom_linear_solve(*args: jax.Array, const_lengths: Any, jaxprs: Any) -> list[jax.Array]:
+    """Run the solver that the primitive carries. Its other jaxprs serve only for derivatives."""
     first = const_lengths.matvec + const_lengths.vecmat
     given = (*args[first : first + const_lengths.solve], *args[sum(const_lengths) :])
     return jax.core.eval_jaxpr(jaxprs.solve.jaxpr, jaxprs.solve.consts, *given)
 
 
-def _platform_index(*, platforms: Any) -> np.int32:
+def _platform_index(*, platforms: Sequence[Sequence[str] | None]) -> np.int32:
     """Choose the branch for a CPU. Every branch is meant to give the same values."""
     return np.int32(next(i for i, names in enumerate(platforms) if not names or "cpu" in names))
 
@@ -125,12 +128,12 @@ def _sampler(*names: str) -> Callable[..., jax.Array]:
     raise Unsupported(f"this distribution with jax {jax.__version__}")
 
 
-def _gamma(key: jax.Array, shapes: jax.Array, *, log_space: bool, **_: Any) -> jax.Array:
+def _gamma(key: jax.Array, shapes: jax.Array, *, log_space: bool, **_: object) -> jax.Array:
     draw = _sampler("_gamma_impl_local", "_gamma_impl")
     return draw(key, shapes, log_space=log_space, use_vmap=True)
 
 
-def _poisson(key: jax.Array, rates: jax.Array, *, dtype: Any, **_: Any) -> jax.Array:
+def _poisson(key: jax.Array, rates: jax.Array, *, dtype: np.dtype, **_: object) -> jax.Array:
     return _sampler("_poisson_impl_local")(key, rates, dtype=dtype)
 
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,7 +11,8 @@ from regretlab._engine.native.addresses import SIGNATURE
 from regretlab._engine.native.emit import Function
 from regretlab._engine.native.graph import Unsupported
 
-# Round `t` is next. Plays up to each of the stops, a block at a time, and measures there.
+# The kernel's entry point. It plays from round `t` up to each of the stops, a block at a time, and
+# measures there. If `t` is 0, it first sets up the state.
 _ENTRY = """
 define void @advance(ptr %words, i64 %t, ptr %stops, i64 %count, i64 %block) {{
 entry:
@@ -61,13 +62,15 @@ _ARM_MODES = {
   call void @llvm.aarch64.set.fpcr(i64 u0x1000000)""",
     "restore": "call void @llvm.aarch64.set.fpcr(i64 %saved)",
 }
-_SETTINGS = _LEVEL, _PASSES = 1, ("sroa", "simplify_cfg")  # the schedule does what others would
+_SETTINGS = _LEVEL, _PASSES = 1, ("sroa", "simplify_cfg")  # the schedule does the rest
 _ADVANCE = ctypes.CFUNCTYPE(
     None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64
 )
 
 
 class Processor(NamedTuple):
+    """A target for LLVM: its triple, the name of its CPU, and its comma-separated features."""
+
     triple: str
     name: str
     features: str
@@ -111,18 +114,20 @@ def vector_attributes(processor: Processor) -> str:
 
 
 def module_text(functions: Sequence[Function], processor: Processor) -> str:
+    """Join the entry point and a kernel's functions into the text of one LLVM module."""
     declarations = {line: None for function in functions for line in function.declarations}
     lines = [
         _ENTRY.format(**(_X86_MODES if processor.x86 else _ARM_MODES)),
         *declarations,
     ]
-    # `start` runs once for each tile, so it is compiled in a hurry. LLVM 22.1 then aborts on some
+    # `start` runs once for each tile, so it is not optimised. LLVM 22.1 then aborts on some
     # blends of 16-bit words, unless AVX2 is off (llvm-project, pull request 178883).
-    hurried = "optnone " + f'"target-features"="{processor.features},-avx2" ' * processor.x86
+    without_avx2 = f'"target-features"="{processor.features},-avx2" ' if processor.x86 else ""
+    unoptimised = "optnone " + without_avx2
     for function in functions:
-        own = hurried * (function.name == "start")
+        extra = unoptimised if function.name == "start" else ""
         lines.append(
-            f"define void @{function.name}({SIGNATURE}) {own}{vector_attributes(processor)} {{"
+            f"define void @{function.name}({SIGNATURE}) {extra}{vector_attributes(processor)} {{"
         )
         lines += [*function.variables, *function.lines, "ret void", "}"]
     return "\n".join(lines)
@@ -134,7 +139,7 @@ def _machine(processor: Processor) -> Any:
 
 
 def optimised(text: str, processor: Processor) -> tuple[Any, Any]:
-    """LLVM's module, and the machine that it is for."""
+    """Parse and optimise LLVM text, and return the module with its target machine."""
     llvm, machine = binding(), _machine(processor)
     module = llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = processor.triple, str(machine.target_data)
@@ -146,12 +151,12 @@ def optimised(text: str, processor: Processor) -> tuple[Any, Any]:
     return module, machine
 
 
-def loaded(text: str, name: str = "advance", signature: Any = _ADVANCE) -> Any:
+def loaded(text: str, name: str = "advance", signature: Any = _ADVANCE) -> Callable[..., None]:
     """Compile a module and return one of its functions, which runs without Python's lock."""
     llvm, processor = binding(), this_processor()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(processor))
     for called in re.findall(r"^declare .* @(\w+)\(", text, re.MULTILINE):
-        if not llvm.address_of_symbol(called):  # LLVM would end the process for want of it
+        if not llvm.address_of_symbol(called):  # LLVM would abort on a missing symbol
             raise Unsupported(f"{called}, which this system's C library lacks")
 
     def object_code() -> bytes:

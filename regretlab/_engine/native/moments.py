@@ -1,6 +1,6 @@
-"""A fast form of the moments of many rows, for a tile whose values are still in a CPU's cache.
+"""Computes the moments of many rows in machine code, while a tile is still in the CPU's cache.
 
-NumPy needs six passes for them, and starts each row slowly. This takes two.
+NumPy needs six passes for them, and has a large overhead for each row. This takes two passes.
 """
 
 import ctypes
@@ -48,6 +48,7 @@ def _row_offsets(shape: Shape, strides: Shape) -> np.ndarray:
 
 @cache
 def _compiled() -> Callable[..., None] | None:
+    """Compile the function that reduces rows, or return None if LLVM cannot be used here."""
     try:
         processor = this_processor()
     except Unsupported:
@@ -77,8 +78,8 @@ def _fold(
     code: Builder, start: str, term: Callable[[Value], Value], operations: tuple[str, ...]
 ) -> list[Value]:
     """Write a pass over one row, which combines the terms of its values by each operation."""
-    nothing = {"min": np.inf, "max": -np.inf, "add": 0.0}
-    totals = [code.variable(literal(nothing[name], float, _WIDTH)) for name in operations]
+    identities = {"min": np.inf, "max": -np.inf, "add": 0.0}
+    totals = [code.variable(literal(identities[name], float, _WIDTH)) for name in operations]
 
     def take(first: Value, is_new: Value | None = None) -> None:
         address = code.let(f"getelementptr double, ptr {start}, {first}")
@@ -93,7 +94,8 @@ def _fold(
     whole = code.apply("and", length, -_WIDTH)
     with code.counting(whole, _WIDTH) as first:
         take(first)
-    with code.if_any(code.apply("lt", whole, length)):  # it overlaps, which only a sum must heed
+    # The last vector overlaps the one before it, so a sum must leave out the repeated entries.
+    with code.if_any(code.apply("lt", whole, length)):
         last = code.apply("sub", length, _WIDTH)
         take(last, code.apply("ge", code.consecutive(last, _WIDTH), whole))
     pairs = zip(operations, totals, strict=True)

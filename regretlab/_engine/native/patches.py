@@ -27,7 +27,7 @@ def sparse_updates(state: Node, formula: Node) -> list[Node] | None:
     """Return the chain of indexed updates that takes a state to this formula, if there is one."""
     chain = []
     while formula is not load(state):
-        if formula.kind != "select" or not _is_worth_a_patch(_pinned(formula.args[0])):
+        if formula.kind != "select" or not _is_worth_a_patch(_pinned_indices(formula.args[0])):
             return None
         chain.append(formula)
         formula = formula.args[2]
@@ -44,7 +44,9 @@ def with_patches(updates: Sequence[Update]) -> list[Update]:
         if not (chain := sparse_updates(state, formula)):
             patched.append((state, formula))
         for update in chain or ():
-            pinned = {i: clamp(to, 0, extent(i) - 1) for i, to in _pinned(update.args[0]).items()}
+            pinned = {
+                i: clamp(to, 0, extent(i) - 1) for i, to in _pinned_indices(update.args[0]).items()
+            }
             values = load(table(substituted(formula, pinned)))
             position = [load(table(pinned[i])) if i in pinned else i for i in state.detail.kept]
             patch = node("patch", state.dtype, (values, *position), mask=state.mask)
@@ -52,7 +54,7 @@ def with_patches(updates: Sequence[Update]) -> list[Update]:
     return patched
 
 
-def _pinned(condition: Node) -> dict[Node, Node]:
+def _pinned_indices(condition: Node) -> dict[Node, Node]:
     """Return each index that the condition allows only one value, with that value."""
     return {
         term.args[0]: term.args[1]
@@ -70,6 +72,7 @@ def _conjuncts(condition: Node) -> Iterator[Node]:
 
 
 def _is_worth_a_patch(pinned: dict[Node, Node]) -> bool:
+    """Say whether the pinned indices span so many rows that storing one beats rewriting all."""
     scattered = any(position.mask & LANES for position in pinned.values())
     rows = math.prod(map(extent, pinned))
     return rows >= (_FEWEST_SCATTERED_ROWS if scattered else _FEWEST_SHARED_ROWS)

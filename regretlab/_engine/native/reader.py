@@ -1,18 +1,23 @@
-"""Reads a jaxpr into formulas: calls, branches, loops and random keys, and the rest by rule."""
+"""Translates a jaxpr into the graph's formulas.
+
+Calls, branches, loops and random keys are handled here. Every other primitive has a rule in
+`entries`, `indexing`, `combining` or `lowerings`.
+"""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import chain, islice
 from operator import or_
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend import source_info_util
 from jax.extend.core import Literal
+from numpy.typing import DTypeLike
 
 from regretlab._engine.native import graph
 from regretlab._engine.native.combining import COMBINATIONS, combined
@@ -22,9 +27,10 @@ from regretlab._engine.native.indexing import MOVES, flat, stack, unstack
 from regretlab._engine.native.lowerings import LOWERINGS
 from regretlab._engine.traces import CALLS, HIGH_LEVEL, expansion, needed
 
+Equation: TypeAlias = Any  # a JaxprEqn, whose declared types hide its variables' shapes
 Words = list[Array]  # a jaxpr's value: one array, or one for each word of a random key
 
-_MOST_STEPS, _MOST_TICKS = 20_000, 100_000
+_MOST_STEPS, _MOST_TICKS = 20_000, 100_000  # equations read, and nodes built
 _MOST_ENTRIES = 2**31 - 2**10  # indices are 32 bits wide
 _LONGEST_UNROLLED_SCAN = 4
 _TYPES = {
@@ -32,7 +38,8 @@ _TYPES = {
 }
 
 
-def word_types(aval: Any) -> list[np.dtype[Any]]:
+def word_types(aval: Any) -> list[np.dtype]:
+    """Return the type of each array that makes up a value, or raise `Unsupported`."""
     if jnp.issubdtype(aval.dtype, jax.dtypes.prng_key):
         return [np.dtype(np.uint32)] * (aval.dtype.itemsize // 4)
     if aval.dtype not in _TYPES:
@@ -42,39 +49,45 @@ def word_types(aval: Any) -> list[np.dtype[Any]]:
     return [np.dtype(aval.dtype)]
 
 
-def place(kind: str, name: Any, shape: Sequence[int], dtype: Any, mask: int) -> Node:
-    """An input's axes keep their order, so the host need not transpose a table."""
-    own = graph.indices(shape)
-    kept = tuple(i for i in own if i.free) if kind == "input" else graph.in_order(own)
+def place(kind: str, name: Any, shape: Sequence[int], dtype: DTypeLike, mask: int) -> Node:
+    """Return the node for an input, a state or an output.
+
+    An input's axes keep their order, so the host need not transpose a table.
+    """
+    axes = graph.indices(shape)
+    kept = tuple(i for i in axes if i.free) if kind == "input" else graph.in_order(axes)
     return graph.node(kind, dtype, (), Place(name, kept), mask)
 
 
 class Reader:
-    """Attributes:
-    constants: the arrays that traces hold, which become inputs.
-    waste: for the formula of each sort, scatter or product of matrices, how many more entries it
-        visits than a library would.
+    """Reads the traces of one game, and collects what they have in common.
+
+    Attributes:
+        constants: the arrays that the traces hold, which become inputs.
+        waste: for the formula of each sort, scatter or product of matrices, how many more entries
+            it visits than a library would.
     """
 
     def __init__(self) -> None:
         self.constants: dict[Node, np.ndarray] = {}
         self.waste = Counter[Node]()
         self.steps = self.loops = 0
-        self.guard, self.enclosing = TRUE, 0  # of the branch, and the loops, being read
+        self.guard, self.enclosing = TRUE, 0  # the present branch's condition, and loops' mask
         self.deadline = next(graph.clock) + _MOST_TICKS
-        self.known: dict[int, tuple[Any, Words]] = {}
+        self.known: dict[int, tuple[Any, Words]] = {}  # constants, by their id
 
     def read(self, closed: Any, args: Sequence[Words]) -> list[Words]:
+        """Return the formulas for a jaxpr's results, given those for its arguments."""
         jaxpr, consts = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
-        held = dict(zip(jaxpr.constvars, consts, strict=True))
+        constants = dict(zip(jaxpr.constvars, consts, strict=True))
         values = dict(zip(jaxpr.invars, args, strict=True))
 
         def value(var: Any) -> Words:
             if isinstance(var, Literal):
                 return self._constant(var.val, var.aval)
-            return self._constant(held[var], var.aval) if var in held else values[var]
+            return self._constant(constants[var], var.aval) if var in constants else values[var]
 
-        passing = _passing_products(jaxpr)
+        fusable = _single_use_products(jaxpr)
         for eqn in needed(jaxpr):
             self.steps += 1
             if self.steps > _MOST_STEPS or next(graph.clock) > self.deadline:
@@ -85,15 +98,16 @@ class Reader:
                 reason.line = source_info_util.summarize(eqn.source_info) or reason.line
                 raise
             values.update(zip(eqn.outvars, results, strict=True))
-            if eqn.primitive.name == "add" and any(terms := [id(v) in passing for v in eqn.invars]):
+            if eqn.primitive.name == "add" and any(terms := [id(v) in fusable for v in eqn.invars]):
                 (total,) = values[eqn.outvars[0]]
                 values[eqn.outvars[0]] = [total._replace(entry=fused(total.entry, terms))]
         return list(map(value, jaxpr.outvars))
 
     def _constant(self, value: Any, aval: Any) -> Words:
+        """Return a single number as a literal, and a larger array as an input of the kernel."""
         if len(types := word_types(aval)) > 1:
             data = jax.random.key_data(value)
-            return _wrapped(*self._constant(data, data))
+            return _wrap_key(*self._constant(data, data))
         if math.prod(aval.shape) <= 1:
             number = np.asarray(value, types[0]).ravel()
             return [Array(aval.shape, graph.constant(number[0] if number.size else 0, types[0]))]
@@ -103,23 +117,24 @@ class Reader:
             self.known[id(value)] = value, [Array(aval.shape, graph.load(source))]
         return self.known[id(value)][1]
 
-    def _step(self, eqn: Any, *args: Words) -> Sequence[Words]:
+    def _step(self, eqn: Equation, *args: Words) -> Sequence[Words]:
+        """Return the formulas for the results of one equation."""
         name, params = eqn.primitive.name, eqn.params
         if name in CALLS:
             return self.read(params[CALLS[name]], args)
         if name == HIGH_LEVEL:
             return self.read(expansion(eqn), args)
-        _check(eqn)
+        _check_supported(eqn)
         if name == "optimization_barrier":
             return args
         if name in ("cond", "while", "scan"):
             return getattr(self, f"_{name}")(eqn, *args)
         if name in ("random_wrap", "random_unwrap"):
-            return [_wrapped(*args[0]) if name == "random_wrap" else [_unwrapped(args[0])]]
+            return [_wrap_key(*args[0]) if name == "random_wrap" else [_unwrap_key(args[0])]]
         if name in LOWERINGS:
             self.waste[graph.ZERO] += _waste(eqn)
-            return self._through(partial(LOWERINGS[name], **params), eqn, args)
-        if name in _OF_KEYS:
+            return self._read_function(partial(LOWERINGS[name], **params), eqn, args)
+        if name in _KEY_RULES:
             return self._random(eqn, *args)
         if not (rule := MOVES.get(name) or COMBINATIONS.get(name) or _OTHERS.get(name)):
             rule = partial(_entrywise, ENTRYWISE[name], [var.aval for var in eqn.outvars])
@@ -136,29 +151,32 @@ class Reader:
         self.waste[outputs[0][0].entry] += _waste(eqn)
         return outputs
 
-    def _through(self, function: Any, eqn: Any, args: Sequence[Words]) -> list[Words]:
+    def _read_function(
+        self, function: Callable[..., Any], eqn: Equation, args: Sequence[Words]
+    ) -> list[Words]:
+        """Read the trace of a JAX function in place of the equation that it implements."""
         return self.read(jax.make_jaxpr(function)(*(_type(var.aval) for var in eqn.invars)), args)
 
-    def _random(self, eqn: Any, *args: Words) -> list[Words]:
-        """Traces the generator's own code, on the keys' words."""
+    def _random(self, eqn: Equation, *args: Words) -> list[Words]:
+        """Read a primitive on random keys, by tracing the generator's code on the keys' words."""
         keyed = eqn.primitive.name != "random_seed"
         kind = (eqn.invars if keyed else eqn.outvars)[0].aval.dtype
         if (generator := getattr(kind, "_impl", None)) is None:
             raise Unsupported(f"the primitive {eqn.primitive.name!r}")
 
         def raw(first: jax.Array, *rest: jax.Array) -> jax.Array:
-            function = partial(_OF_KEYS[eqn.primitive.name], generator, **eqn.params)
+            function = partial(_KEY_RULES[eqn.primitive.name], generator, **eqn.params)
             shape = jnp.broadcast_shapes(first.shape, *(x.shape for x in rest))
             for _ in shape:
                 function = jax.vmap(function)
             first, *others = (jnp.broadcast_to(x, shape) for x in (first, *rest))
             return function(jax.random.key_data(first) if keyed else first, *others)
 
-        (result,) = self._through(raw, eqn, args)
-        return [result if eqn.primitive.name == "random_bits" else _wrapped(*result)]
+        (result,) = self._read_function(raw, eqn, args)
+        return [result if eqn.primitive.name == "random_bits" else _wrap_key(*result)]
 
-    def _cond(self, eqn: Any, which: Words, *args: Words) -> list[Words]:
-        """A branch's tables are filled only when some lane takes it."""
+    def _cond(self, eqn: Equation, which: Words, *args: Words) -> list[Words]:
+        """Read every branch and select among them. A branch runs only when some lane takes it."""
         if which[0].entry.kind == "constant":
             return self.read(eqn.params["branches"][int(which[0].entry.detail)], args)
         outer, given, outcomes = self.guard, {x.entry for x in chain(*args)}, []
@@ -175,7 +193,7 @@ class Reader:
         chosen = map(partial(ENTRYWISE["select_n"], which[0].entry), *outcomes)
         return _shaped(chosen, eqn.outvars)
 
-    def _while(self, eqn: Any, *args: Words) -> list[Words]:
+    def _while(self, eqn: Equation, *args: Words) -> list[Words]:
         tested, used = eqn.params["cond_nconsts"], eqn.params["body_nconsts"]
 
         def going(state: Sequence[Words]) -> Array:
@@ -197,7 +215,8 @@ class Reader:
             return list(args[tested + used :])
         return self._loop(test, body, args[tested + used :], args)
 
-    def _scan(self, eqn: Any, *args: Words) -> list[Words]:
+    def _scan(self, eqn: Equation, *args: Words) -> list[Words]:
+        """Read a scan as a `while` loop with a counter, or unroll it if it is short."""
         if "ft_in" in eqn.params:  # from JAX 0.12
             fixed, carried, _ = map(len, eqn.params["ft_in"].unpack())
         else:
@@ -225,9 +244,16 @@ class Reader:
         return reduce(lambda now, _: body(now), range(length), state)[1:]
 
     def _loop(
-        self, test: Callable[..., Node], body: Any, first: Sequence[Words], used: Sequence[Words]
+        self,
+        test: Callable[..., Node],
+        body: Callable[[Sequence[Words]], list[Words]],
+        first: Sequence[Words],
+        used: Sequence[Words],
     ) -> list[Words]:
-        """It goes on while any lane does. A lane that has finished keeps its state."""
+        """Return the final state of a loop that starts from `first`, and reads the values `used`.
+
+        It goes on while `test` holds in any lane. A lane that has finished keeps its state.
+        """
         outer, enclosing, before = self.guard, self.enclosing, list(chain(*first))
         first_test = outer & test(first)
         constants = [x.entry.mask for x in chain(*used)]
@@ -250,15 +276,18 @@ class Reader:
         return like(first, map(graph.load, ends))
 
 
-def _passing_products(jaxpr: Any) -> set[int]:
-    """The identities of those that are used just once."""
+def _single_use_products(jaxpr: Any) -> set[int]:
+    """Return the ids of the products and quotients that are used once, and so may be fused."""
     uses = Counter(map(id, chain(jaxpr.outvars, *(eqn.invars for eqn in jaxpr.eqns))))
     made = (id(eqn.outvars[0]) for eqn in jaxpr.eqns if eqn.primitive.name in ("mul", "div"))
     return {var for var in made if uses[var] == 1}
 
 
-def _check(eqn: Any) -> None:
-    """A parameter that no rule was written for might change the answer."""
+def _check_supported(eqn: Equation) -> None:
+    """Raise `Unsupported` for an unknown primitive, type or parameter.
+
+    A parameter that no rule was written for might change the answer.
+    """
     name, params = eqn.primitive.name, eqn.params
     if name not in PRIMITIVES:
         raise Unsupported(f"the primitive {name!r}")
@@ -278,24 +307,28 @@ def _check(eqn: Any) -> None:
 
 
 def like(values: Sequence[Words], entries: Iterable[Node]) -> list[Words]:
-    left = iter(entries)
-    return [[Array(x.shape, next(left)) for x in words] for words in values]
+    """Return values with the same shapes as `values`, and these formulas as their entries."""
+    remaining = iter(entries)
+    return [[Array(x.shape, next(remaining)) for x in words] for words in values]
 
 
 def _type(aval: Any) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(aval.shape, aval.dtype)
 
 
-def _shaped(entries: Any, variables: Sequence[Any]) -> list[Words]:
+def _shaped(entries: Iterator[Node], variables: Sequence[Any]) -> list[Words]:
+    """Group a flat sequence of formulas into values with the shapes of a jaxpr's variables."""
     avals = [var.aval for var in variables]
     return [[Array(a.shape, x) for x in islice(entries, len(word_types(a)))] for a in avals]
 
 
-def _wrapped(data: Array) -> Words:
+def _wrap_key(data: Array) -> Words:
+    """Split the last axis of raw key data into the words of a key."""
     return unstack(data, axis=len(data.shape) - 1, out=data.shape[:-1])
 
 
-def _unwrapped(words: Words) -> Array:
+def _unwrap_key(words: Words) -> Array:
+    """Stack the words of a key along a last axis."""
     return stack(*words, out=(*words[0].shape, len(words)), axis=len(words[0].shape))
 
 
@@ -303,7 +336,11 @@ def _with_row(row: Node, rows: Array, new: Array) -> Array:
     return Array.of(rows.shape, lambda at: graph.where(at[0].eq(row), new.at(at[1:]), rows.entry))
 
 
-def _entrywise(rule: Any, avals: Sequence[Any], *arrays: Array, **params: Any) -> Any:
+def _entrywise(
+    rule: Callable[..., Any], avals: Sequence[Any], *arrays: Array, **params: Any
+) -> Any:
+    """Broadcast the operands, and apply a rule for single entries to them."""
+
     def spread(x: Array) -> Node:
         stretched = len(x.shape) == len(params["out"]) and x.shape != params["out"]
         return x.at(graph.indices(params["out"])) if stretched else x.entry
@@ -314,7 +351,8 @@ def _entrywise(rule: Any, avals: Sequence[Any], *arrays: Array, **params: Any) -
     return Array(params["out"], result)
 
 
-def _waste(eqn: Any) -> int:
+def _waste(eqn: Equation) -> int:
+    """Estimate how many more entries an equation's formula visits than a library would."""
     name, sizes = eqn.primitive.name, [math.prod(var.aval.shape) for var in eqn.invars]
     if name == "sort":
         return sizes[0] * eqn.invars[0].aval.shape[eqn.params["dimension"]] // 16
@@ -327,15 +365,16 @@ def _waste(eqn: Any) -> int:
     return sizes[0] - sizes[1] if name == "dynamic_update_slice" else 0
 
 
-def _tile(x: Array, *, out: Sequence[int], **_: Any) -> Array:
+def _tile(x: Array, *, out: Sequence[int], **_: object) -> Array:
     return Array.of(out, lambda at: x.at([i % n for i, n in zip(at, x.shape, strict=True)]))
 
 
-def _iota(*, out: Sequence[int], dtype: Any, dimension: int, **_: Any) -> Array:
+def _iota(*, out: Sequence[int], dtype: DTypeLike, dimension: int, **_: object) -> Array:
     return Array.of(out, lambda at: at[dimension].to(dtype))
 
 
-def _counters(*, out: tuple[int, ...], dtype: Any, **_: Any) -> list[Array]:
+def _counters(*, out: tuple[int, ...], dtype: DTypeLike, **_: object) -> list[Array]:
+    """Return the high and low words of each entry's flat position, which Threefry encrypts."""
     low = Array.of(out, lambda at: flat(at, out).to(INDEX).to(dtype))
     return [Array(out, graph.constant(0, dtype)), low]
 
@@ -345,7 +384,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "iota_2x32_shape": _counters,
     "tile": _tile,
 }
-_OF_KEYS: dict[str, Callable[..., Any]] = {
+_KEY_RULES: dict[str, Callable[..., Any]] = {
     "random_seed": lambda generator, seed, **_: generator.seed(seed),
     "random_split": lambda generator, key, *, shape: generator.split(key, shape),
     "random_fold_in": lambda generator, key, data: generator.fold_in(key, data),
@@ -353,7 +392,7 @@ _OF_KEYS: dict[str, Callable[..., Any]] = {
         key, how["bit_width"], how["shape"]
     ),
 }
-PRIMITIVES = {*ENTRYWISE, *MOVES, *COMBINATIONS, *_OTHERS, *LOWERINGS, *_OF_KEYS, *CALLS}
+PRIMITIVES = {*ENTRYWISE, *MOVES, *COMBINATIONS, *_OTHERS, *LOWERINGS, *_KEY_RULES, *CALLS}
 PRIMITIVES |= {"optimization_barrier", "cond", "while", "scan", "random_wrap", "random_unwrap"}
 
 # Parameters that never change a value, and those that a rule heeds or the result's type shows.

@@ -25,21 +25,21 @@ from regretlab._engine.native.instructions import C_LIBRARY
 Update = tuple[Node, Node]  # a state, an output or a table, and its formula
 
 _COSTLY = {*FUNCTIONS, *C_LIBRARY, "div", "rem", "sqrt"}
-_MOST_REPEATED = 3  # operations that a later loop does again rather than read their result
+_MOST_REPEATED = 3  # a formula of up to this many operations is recomputed, and not stored
 
 
 class Nest(NamedTuple):
-    """Loops within each other, outermost first."""
+    """A nest of loops over array indices, and what its innermost body computes."""
 
-    loops: tuple[Node, ...]
-    guard: Node
+    loops: tuple[Node, ...]  # their indices, outermost first
+    guard: Node  # the nest is skipped unless this holds in some lane
     fills: list[Update]
     reread: dict[Node, Node]  # for a formula that an earlier nest has stored, its load
     first: list[Node]  # single entries of the states that it changes, to be read before it does
 
 
 class Loop(NamedTuple):
-    """A `while` within a round. Its last state says whether it goes on."""
+    """A `while` loop within a round. `going` reads the state that says whether it goes on."""
 
     start: "Body"
     step: "Body"
@@ -47,17 +47,22 @@ class Loop(NamedTuple):
 
 
 class Body(NamedTuple):
+    """The work of a stage, or of a step of a loop: it fills its tables, and then updates states."""
+
     tables: list[Nest | Loop]
     updates: list[Nest]  # in place
 
 
 def operations(x: Node) -> int:
-    """Roughly how many instructions it is written as."""
+    """Estimate how many instructions a node becomes."""
     return 20 if x.kind in FUNCTIONS or x.kind in C_LIBRARY else 1
 
 
 def carried_totals(play: Sequence[Update]) -> dict[Node, Node]:
-    """A state for each sum or extreme of a state. It is found as that is written, in one pass."""
+    """Map each sum or extreme of a whole state to a new state that carries it between rounds.
+
+    It can then be computed while the state is written, which saves a pass.
+    """
     states = {load(state) for state, _ in play}
     return {
         x: node("state", x.dtype, (), Place(x, ()), x.mask)
@@ -67,13 +72,17 @@ def carried_totals(play: Sequence[Update]) -> dict[Node, Node]:
 
 
 def with_totals(updates: Sequence[Update], carried: Mapping[Node, Node]) -> list[Update]:
+    """Add the updates that keep the carried totals in step with their states."""
     written = {load(state): formula for state, formula in updates}
-    totals = ((own, table(written[x.args[0]], how=x.detail)) for x, own in carried.items())
-    return [*updates, *((own, load(total)) for own, total in totals)]
+    totals = ((carrier, table(written[x.args[0]], how=x.detail)) for x, carrier in carried.items())
+    return [*updates, *((carrier, load(total)) for carrier, total in totals)]
 
 
 def with_tables(updates: Sequence[Update], carried: Mapping[Node, Node]) -> list[Update]:
-    """Every operand that varies with less than its user is now read from a table."""
+    """Rewrite the updates so that an operand that varies with less than its user is a table.
+
+    That moves its work out to an earlier stage or loop. Carried totals are read from their states.
+    """
     new = dict[Node, Node]()
 
     def operand(x: Node, mask: int, free: frozenset[Node] = frozenset()) -> Node:
@@ -81,7 +90,7 @@ def with_tables(updates: Sequence[Update], carried: Mapping[Node, Node]) -> list
         return new[x] if in_place or _is_direct(new[x]) else load(table(new[x]))
 
     def position(x: Node, mask: int) -> Node:
-        """A sum stays in sight, so that a slice is still known to be contiguous."""
+        """Rewrite an index, but keep a sum as a sum, so a slice is still seen to be contiguous."""
         if x.kind == "add":
             return node("add", x.dtype, [position(arg, mask) for arg in x.args])
         return operand(x, mask)
@@ -108,14 +117,14 @@ def with_tables(updates: Sequence[Update], carried: Mapping[Node, Node]) -> list
 
 
 def _is_direct(x: Node) -> bool:
-    """Whether any stage can have it for no more than a load."""
+    """Say whether any stage can get this value for no more than one load."""
     if x.kind == "load":
         return x.args[0].kind in ("input", "table") and not any(at.args for at in x.args[1:])
     return not x.args
 
 
 def passed_on(updates: Sequence[Update]) -> set[Node]:
-    """The tables that a stage with other lanes reads, if only to find a position."""
+    """Return the tables that are read by a stage with other lanes, even if only as an index."""
 
     def is_staged(x: Node) -> bool:
         return x.kind in ("table", "loop")
@@ -126,8 +135,8 @@ def passed_on(updates: Sequence[Update]) -> set[Node]:
         formulas[target.mask & LANES].append(formula)
     return {
         x
-        for lanes, own in formulas.items()
-        for x in walk(own, lambda each: not is_staged(each))
+        for lanes, of_stage in formulas.items()
+        for x in walk(of_stage, lambda each: not is_staged(each))
         if x.kind == "table" and x.mask & LANES != lanes
     }
 
@@ -135,21 +144,28 @@ def passed_on(updates: Sequence[Update]) -> set[Node]:
 def body(
     mask: int, updates: Sequence[Update], most_totals: int, roots: Iterable[Node] = ()
 ) -> Body:
-    """The stage's updates, and its tables among those that `roots` or the updates lead to."""
+    """Schedule the stage with this mask: its updates, and the tables that they or `roots` need.
+
+    A table's level is the longest chain of tables that it depends on. Tables of one level over the
+    same indices share a nest, with at most `most_totals` reductions in each.
+    """
     patches = [update for update in updates if update[1].kind == "patch"]
-    groups = _in_place([(to, x) for to, x in updates if x is not load(to) and x.kind != "patch"])
+    groups = _group_updates(
+        [(to, x) for to, x in updates if x is not load(to) and x.kind != "patch"]
+    )
     formulas = [*roots, *(x for fills in (*groups.values(), patches) for _, x in fills)]
     level, tables = dict[Node, int](), defaultdict(list)
     for x in walk(formulas, lambda each: each.mask & mask == mask):
-        own = x.kind in ("table", "loop") and x.mask == mask
-        level[x] = own + max((level.get(arg, 0) for arg in x.args), default=0)
-        if own:
-            guarded = x.kind == "table" and x.args[1] is not TRUE  # nothing can rely on its work
+        is_local = x.kind in ("table", "loop") and x.mask == mask
+        level[x] = is_local + max((level.get(arg, 0) for arg in x.args), default=0)
+        if is_local:
+            # A guarded nest may be skipped, so it follows those whose results it can reuse.
+            guarded = x.kind == "table" and x.args[1] is not TRUE
             tables[level[x], guarded, x if x.kind == "loop" else _loops_of(x)].append(x)
     steps: list[Nest | Loop] = []
-    for key, members in _in_turn(tables, most_totals):
+    for key, members in _order_groups(tables, most_totals):
         if isinstance(key, Node):
-            steps.append(_loop(key, most_totals))
+            steps.append(_schedule_loop(key, most_totals))
             continue
         totals = [x for x in members if x.detail.combine]
         parts = -(-len(totals) // most_totals)
@@ -159,36 +175,43 @@ def body(
             ]
             steps.append(Nest(key[0], key[1], [(x, x.args[0]) for x in chosen], {}, []))
     last = [Nest(loops, TRUE, fills, {}, []) for loops, fills in groups.items()]
-    _update_in_passing(steps, last)
+    _fuse_updates(steps, last)
     last = [nest for nest in last if nest.fills]
     _share_costly_formulas([step for step in (*steps, *last) if isinstance(step, Nest)])
     last += [Nest(in_order(x.free), TRUE, [(state, x)], {}, []) for state, x in patches]
     return Body(steps, last)
 
 
-def _in_turn(tables: Mapping[Any, list[Node]], most_totals: int) -> list[tuple[Any, list[Node]]]:
-    """By level. Tables that no other reads wait for the last loop, if it is theirs and has room."""
+def _order_groups(
+    tables: Mapping[tuple[int, bool, Any], list[Node]], most_totals: int
+) -> list[tuple[Any, list[Node]]]:
+    """Return the groups of tables in order of level, each with the key of its loops.
+
+    A group that no other table reads joins the last group, if that has the same loops and room.
+    """
     turns = [(key[2], tables[key]) for key in sorted(tables, key=lambda key: key[:2])]
     read = set(walk(arg for members in tables.values() for x in members for arg in x.args))
     for key, members in turns[:-1]:
         last_key, last = turns[-1]
-        free = key == last_key and read.isdisjoint(members)
-        if free and sum(bool(x.detail.combine) for x in (*last, *members)) <= most_totals:
+        can_wait = key == last_key and read.isdisjoint(members)
+        if can_wait and sum(bool(x.detail.combine) for x in (*last, *members)) <= most_totals:
             last += members
             members.clear()
     return [turn for turn in turns if turn[1]]
 
 
 def _loops_of(x: Node) -> tuple[tuple[Node, ...], Node, bool]:
+    """Return what tables must share to share a nest: loops, guard, and being cumulative or not."""
     kept, _, over = x.detail
     return (*(i for i in kept if i not in over), *over), x.args[1], is_running(x)
 
 
 def is_running(target: Node) -> bool:
+    """Say whether a table holds running totals, such as a cumulative sum."""
     return target.kind == "table" and not set(target.detail.over).isdisjoint(target.detail.kept)
 
 
-def _loop(x: Node, most_totals: int) -> Loop:
+def _schedule_loop(x: Node, most_totals: int) -> Loop:
     states, count = x.detail, len(x.detail)
     firsts = zip(states, x.args, strict=False)
     start = Body([], [Nest(s.detail.kept, TRUE, [(s, v)], {}, []) for s, v in firsts])
@@ -197,12 +220,15 @@ def _loop(x: Node, most_totals: int) -> Loop:
 
 
 def varying(formulas: Iterable[Node], known: Container[Node]) -> list[Node]:
-    """What a nest works out or reads, down to the scalars, which are found ahead of it."""
+    """List the nodes that a nest computes or reads, down to the scalars computed ahead of it."""
     return list(walk(formulas, lambda x: x.free and x not in known))
 
 
 def read_outside(nest: Nest, depth: int) -> list[Node]:
-    """The loads that this loop can make for those within it. A function needs all the registers."""
+    """Return the loads that can be hoisted to the loop at this depth from those within it.
+
+    There are none if the nest computes a function such as exp, which needs all the registers.
+    """
     index, outer = nest.loops[depth], {*nest.loops[: depth + 1]} - {nest.loops[-1]}
     work = varying((formula for _, formula in nest.fills), nest.reread) if index in outer else []
     if any(x.kind in FUNCTIONS and x.free for x in work):
@@ -211,7 +237,7 @@ def read_outside(nest: Nest, depth: int) -> list[Node]:
 
 
 def branch_taken(nest: Nest) -> Node | None:
-    """A condition without which the nest has no use for a `cond`'s results, if there is one."""
+    """Return a condition without which the nest has no use for a `cond`'s results, or None."""
     for x in varying((formula for _, formula in nest.fills), nest.reread):
         if x.kind == "select" and x.free and not x.args[0].free:
             guarded = [
@@ -226,7 +252,10 @@ def branch_taken(nest: Nest) -> Node | None:
 
 
 def worth_branching(nest: Nest) -> set[Node]:
-    """Choices that every run makes alike, and whose "yes" alone needs a function."""
+    """Return the selects that should be real branches, in order to skip a function such as exp.
+
+    Their condition is the same in every run, and only their true side needs the function.
+    """
     formulas = [formula for _, formula in nest.fills]
     work = [x for x in varying(formulas, nest.reread) if x.free and x not in nest.reread]
     choices = {x for x in work if x.kind == "select" and not x.args[0].mask & LANES}
@@ -238,8 +267,11 @@ def worth_branching(nest: Nest) -> set[Node]:
     return {x for x in choices if x.args[1] in costly}
 
 
-def _in_place(updates: list[Update]) -> dict[tuple[Node, ...], list[Update]]:
-    """By their loops. One that would read a state after its update is made ahead, in a table."""
+def _group_updates(updates: list[Update]) -> dict[tuple[Node, ...], list[Update]]:
+    """Group the state updates by their loops.
+
+    An update that would read a state after it has changed is computed first, into a table.
+    """
     groups: dict[tuple[Node, ...], list[Update]] = {}
     written = set[Node]()
     for target, formula in sorted(updates, key=lambda update: -len(update[0].detail.kept)):
@@ -254,9 +286,11 @@ def _in_place(updates: list[Update]) -> dict[tuple[Node, ...], list[Update]]:
     return groups
 
 
-def _update_in_passing(steps: list[Nest | Loop], updates: list[Nest]) -> None:
-    """Moves updates into the last loop of tables, if they need none of its results. That saves a
-    pass over their states, and fills the time that a sum waits for each addition."""
+def _fuse_updates(steps: list[Nest | Loop], updates: list[Nest]) -> None:
+    """Move updates into the last loop of tables, if they need none of its results.
+
+    That saves a pass over their states, and fills the time that a sum waits for each addition.
+    """
     host = steps[-1] if steps else None
     if not isinstance(host, Nest) or host.guard is not TRUE or is_running(host.fills[0][0]):
         return
@@ -282,10 +316,11 @@ def _update_in_passing(steps: list[Nest | Loop], updates: list[Nest]) -> None:
 
 
 def _share_costly_formulas(nests: Sequence[Nest]) -> None:
-    found_in, cost = dict[Node, Nest](), dict[Node, int]()
+    """Make a nest store each costly formula that a later nest needs, and the later one load it."""
+    computed_in, cost = dict[Node, Nest](), dict[Node, int]()
 
     def is_worth_storing(x: Node, nest: Nest) -> bool:
-        earlier = found_in.get(x)
+        earlier = computed_in.get(x)
         if earlier is None or earlier.guard not in (TRUE, nest.guard):
             return False
         stored = table(x)
@@ -301,7 +336,9 @@ def _share_costly_formulas(nests: Sequence[Nest]) -> None:
         formulas = [formula for _, formula in nest.fills]
         for x in list(walk(formulas, lambda x, n=nest: x.free and not is_worth_storing(x, n))):  # type: ignore[misc]
             if x.free and x.args and x not in nest.reread:
-                own = 0 if x.kind == "load" else 10 if x.kind in _COSTLY else 1
-                cost[x] = own + sum(cost.get(arg, 0) for arg in x.args if arg not in nest.reread)
-                if own and (x not in found_in or found_in[x].guard is not TRUE):
-                    found_in[x] = nest
+                step_cost = 0 if x.kind == "load" else 10 if x.kind in _COSTLY else 1
+                cost[x] = step_cost + sum(
+                    cost.get(arg, 0) for arg in x.args if arg not in nest.reread
+                )
+                if step_cost and (x not in computed_in or computed_in[x].guard is not TRUE):
+                    computed_in[x] = nest

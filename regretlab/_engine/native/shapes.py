@@ -12,8 +12,9 @@ Groups = tuple[Shape, ...]  # each axis of the kernel is some axes of the grid, 
 
 # A rough cost of a round in cycles, which only has to rank the ways to fill a vector.
 _PER_REGISTER, _LATENCY, _PER_ROUND, _ACROSS_A_VECTOR = 3, 6, 25, 90
-_CACHED_BYTES = 2**15  # a vector of runs that holds more is slower
-_COST_OF_MERGING = (1, 1.3, 2.5)  # nothing, the cells, and the seeds too: less work is shared
+_CACHED_BYTES = 2**15  # a vector of runs with a larger state than this is slower
+# Flattened axes share less work. The factors are for merging none, the cells, and the seeds too.
+_COST_OF_MERGING = (1, 1.3, 2.5)
 
 _FIRST_CACHE, _SECOND_CACHE, _TILE_BYTES = 2**14, 2**19, 2**22
 _SHORTEST_BLOCK, _LONGEST_BLOCK = 4, 64
@@ -30,11 +31,15 @@ class Sizes(NamedTuple):
 def arrangement(
     grid: Shape, experts: int, vector_bytes: int, float_bytes: int = 4
 ) -> tuple[Groups, Vectors]:
-    """Vectors run along an axis of the grid if one is long enough, and else along the experts."""
+    """Choose which axes of the grid to flatten together, and which the vectors run along.
+
+    Vectors run along an axis of the grid if one is long enough, and otherwise along the experts.
+    """
     register = vector_bytes // float_bytes
-    own = math.ceil(experts / register) * _PER_REGISTER + _ACROSS_A_VECTOR
+    along_experts = math.ceil(experts / register) * _PER_REGISTER + _ACROSS_A_VECTOR
 
     def cheapest(length: int) -> tuple[float, int]:
+        """Return the least cost per run of vectors along an axis, and the width that gives it."""
         costs = []
         for width in (2**power for power in range(1, (REGISTERS * register).bit_length())):
             each = max(_LATENCY, _PER_REGISTER * (width / register + 0.5))
@@ -45,15 +50,20 @@ def arrangement(
         return min(costs)
 
     def ranked(groups: Groups) -> list[tuple[float, int, int]]:
-        """Cells win a tie with seeds, as the lanes of a vector then share their data."""
-        found = enumerate(map(cheapest, lengths_of(groups, grid)))
-        return sorted((cost, axis, width) for axis, (cost, width) in found if cost < own)
+        """List (cost, axis, width) for the axes that beat vectors of experts, cheapest first.
+
+        Cells win a tie with seeds, as the lanes of a vector then share their data.
+        """
+        by_axis = enumerate(map(cheapest, lengths_of(groups, grid)))
+        return sorted(
+            (cost, axis, width) for axis, (cost, width) in by_axis if cost < along_experts
+        )
 
     def cost(groups: Groups, factor: float) -> float:
-        return factor * min((each[0] for each in ranked(groups)), default=own)
+        return factor * min((each[0] for each in ranked(groups)), default=along_experts)
 
     cells = tuple(axis for axis, length in enumerate(grid[:-1]) if length > 1)
-    seeds = (len(grid) - 1,) * (grid[-1] > 1)
+    seeds = (len(grid) - 1,) if grid[-1] > 1 else ()
     ways: list[list[Shape]] = [[(a,) for a in cells + seeds], [cells, seeds], [cells + seeds]]
     options = [tuple(filter(None, way)) for way in ways]
     costs = list(map(cost, options, _COST_OF_MERGING))
@@ -63,6 +73,7 @@ def arrangement(
 
 
 def lengths_of(groups: Groups, shape: Sequence[int]) -> Shape:
+    """Return the length of each of the kernel's axes, for a box of this shape."""
     return tuple(math.prod(shape[axis] for axis in group) for group in groups)
 
 
@@ -70,22 +81,29 @@ def lengths_of(groups: Groups, shape: Sequence[int]) -> Shape:
 def sizes(
     grid: Shape, groups: Groups, storage: Storage, updates: float, checkpoints: int, workers: int
 ) -> Sizes:
-    """`updates` is those of one run. Seeds are cut first, as a tile's cells share their data."""
+    """Choose a tile, a block and the checkpoints per call, to fit the caches and use every core.
 
-    def held(tile: Sequence[int], repeats: str) -> int:
+    `updates` is one run's rounds × experts. Seeds are cut first, as a tile's cells share data.
+    """
+
+    def tile_bytes(tile: Sequence[int], repeats: str) -> int:
+        """Return the bytes that a tile needs for the regions that repeat in this way."""
         regions = (r for r in storage.regions.values() if r.repeats == repeats)
         lengths = lengths_of(groups, tile)
-        own = (r for r in regions if r.lanes or repeats)  # no tile holds a table of its own
-        return sum(record_bytes(r) * math.prod(storage.counts(r, lengths)) for r in own)
+        per_tile = (r for r in regions if r.lanes or repeats)  # all tiles share the other regions
+        return sum(record_bytes(r) * math.prod(storage.counts(r, lengths)) for r in per_tile)
 
     def needs_cutting(axis: int) -> bool:
-        """If it is large, or if the last tiles would leave cores idle."""
+        """Say whether the tile is too large, or whether the last tiles would leave cores idle."""
         count = math.prod(-(-length // step) for length, step in zip(grid, tile, strict=True))
         work, measured = math.prod(tile) * updates, min(checkpoints, _FEWEST_CHECKPOINTS)
         thinnest = [1 if other == axis else length for other, length in enumerate(tile)]
-        state, data = (held(tile, kind) - held(thinnest, kind) for kind in ("", "rounds"))
-        passed = _SHORTEST_BLOCK * data  # of what a cut can save: half a vector saves nothing
-        size = (held(tile, "") + measured * held(tile, "checkpoints")) / _TILE_BYTES
+        state, data = (
+            tile_bytes(tile, kind) - tile_bytes(thinnest, kind) for kind in ("", "rounds")
+        )
+        # Only bytes that a cut can save are counted, and half a vector saves none.
+        passed = _SHORTEST_BLOCK * data
+        size = (tile_bytes(tile, "") + measured * tile_bytes(tile, "checkpoints")) / _TILE_BYTES
         if axis == seeds and units[axis] > 1:  # this cut loses nothing, so aim at half the cache
             passed = 2 * (passed + state)
         size = max(size, passed / _SECOND_CACHE / (1 if axis == seeds else 8))
@@ -107,8 +125,10 @@ def sizes(
     for axis in range(len(grid)):  # half-empty vectors are better than idle cores
         while tile[axis] > units[axis] and needs_cutting(axis):
             tile[axis] = max(units[axis], -(-tile[axis] // 2))
-    one_vector = max(1, held([1] * len(grid), "rounds"))
-    fitting = min(_SECOND_CACHE // max(1, held(tile, "rounds")), _FIRST_CACHE // one_vector)
+    one_vector = max(1, tile_bytes([1] * len(grid), "rounds"))
+    fitting = min(_SECOND_CACHE // max(1, tile_bytes(tile, "rounds")), _FIRST_CACHE // one_vector)
     shortest = min(_SHORTEST_BLOCK, max(1, _TILE_BYTES // 4 // one_vector))
-    per_call = min(checkpoints, _MOST_CHECKPOINTS, _TILE_BYTES // 2 // held(tile, "checkpoints"))
+    per_call = min(
+        checkpoints, _MOST_CHECKPOINTS, _TILE_BYTES // 2 // tile_bytes(tile, "checkpoints")
+    )
     return Sizes(tuple(tile), min(max(fitting, shortest), _LONGEST_BLOCK), max(1, per_call))

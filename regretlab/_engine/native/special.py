@@ -24,7 +24,7 @@ from regretlab._engine.native.graph import Node, node, op, where
 _HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
 _LARGEST_ANGLE = 1e6
 _LARGEST_POWER = 32  # the exponent magnifies the rounding of the logarithm
-_ERF_SATURATES, _ERF_SLOPE_LESS_ONE = 6, 0.1283791670955126  # the slope at 0 is 2/√π
+_ERF_SATURATES, _ERF_SLOPE_LESS_ONE = 6, 0.1283791670955126  # erf's slope at 0 is 2/√π
 # exp(x²)·erfc(x) for x in [1, 6], interpolated at Chebyshev nodes in 9.6/(x + 2) − 2.2.
 _SCALED_ERFC = (
     *(0.22142954022993183, 0.16189356804102498, 0.03856057042517875),
@@ -67,11 +67,13 @@ _FAR_TAIL = (  # in √w − 5
 
 
 def _seldom(condition: Node, rare: Node, usual: Node) -> Node:
-    """Like `where`, but `rare` is computed only if the condition holds in some lane."""
+    """Select as `where` does, but compute `rare` only if the condition holds in some lane."""
     return node("seldom", usual.dtype, (condition, rare, usual))
 
 
 def _in_float64(function: Callable[..., Node]) -> Callable[..., Node]:
+    """Make a formula compute in float64, and round its result to the type of its arguments."""
+
     def widened(*args: Node, **options: int) -> Node:
         return function(*(x.to(np.float64) for x in args), **options).to(args[0].dtype)
 
@@ -118,12 +120,13 @@ def power(x: Node, y: Node) -> Node:
 
 
 def erf(x: Node) -> Node:
-    wide = x.dtype.itemsize == 8
+    """Return erf(x), from its power series for |x| < 1 and from the scaled erfc beyond that."""
+    is_float64 = x.dtype.itemsize == 8
     series = [(-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(1, 24)]
     series = [_ERF_SLOPE_LESS_ONE, *(term * (1 + _ERF_SLOPE_LESS_ONE) for term in series)]
-    near = fma(x, polynomial(x * x, economised(tuple(series), 1, 16 if wide else 9)), x)
+    near = fma(x, polynomial(x * x, economised(tuple(series), 1, 16 if is_float64 else 9)), x)
     size = op("abs", x).min(_ERF_SATURATES)
-    terms = _SCALED_ERFC if wide else economised(_SCALED_ERFC, 1, 8)
+    terms = _SCALED_ERFC if is_float64 else economised(_SCALED_ERFC, 1, 8)
     far = 1 - exp(-(size * size)) * polynomial(9.6 / (size + 2) - 2.2, terms)
     return where(size < 1, near, op("copysign", far, x))
 
