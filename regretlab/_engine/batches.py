@@ -1,11 +1,11 @@
-"""A batch is a game over a grid of cells × seeds. Here are its type, and ways to cut a grid."""
+"""Defines a batch, which is a game over a grid of cells × seeds, and the ways to cut a grid."""
 
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import jax
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from regretlab._engine.traces import Kind, Steps, digest, kind_of, steps_of
 from regretlab._protocol.game import Game
 
+Device: TypeAlias = jax.Device
 Shape = tuple[int, ...]
 Box = tuple[slice, ...]
 Cells = tuple[np.ndarray, ...]  # the indices kept along each axis
@@ -28,17 +29,21 @@ BACKENDS = ("auto", "native", "xla")
 
 @dataclass(frozen=True)
 class Batch:
-    """A game whose leaves are [*own, *grid], each grid axis either whole or of length 1."""
+    """A game to be played over a grid of runs.
+
+    The game's leaves have the shape [*own, *grid], with length 1 along each axis of the grid that
+    they do not vary with.
+    """
 
     game: Game
     grid: Shape  # (*cells, seeds)
     checkpoints: np.ndarray
-    cells: Cells = ()  # which of their panel's they are
+    cells: Cells = ()  # the indices of its cells within their panel
     backend: str = "auto"
     dtype: str = "float64"  # of its learner
     measured: frozenset[str] | None = None  # the variables that are wanted, if not all
     summarised: bool = False  # if so, no run's values leave their device
-    # Copies share this, so an edit cannot come between a study's key and its code.
+    # Copies share these traces, so a user's edit cannot make a study's code differ from its key.
     traced: dict[Kind, Steps] = field(default_factory=dict, repr=False)
 
     @cached_property
@@ -49,24 +54,27 @@ class Batch:
         return steps if self.measured is None else steps.measuring(self.measured)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Traces cannot be pickled, so a process that receives a batch makes its own."""
+        """Leave out the traces, which cannot be pickled. A receiving process makes its own."""
         return {name: x for name, x in vars(self).items() if name != "steps"} | {"traced": {}}
 
     def within(self, box: Box, seeds: np.ndarray) -> "Batch":
-        """Its cells that are in a box of the panel, counted from that box's corner, on `seeds`."""
+        """Return the part of this batch that lies in a box of its panel, to be run on `seeds`.
+
+        The part's cells are counted from the corner of the box.
+        """
         sides = list(zip(self.cells, box, strict=True))
         inside = [np.flatnonzero((kept >= side.start) & (kept < side.stop)) for kept, side in sides]
         cells = tuple(kept[i] - side.start for (kept, side), i in zip(sides, inside, strict=True))
         return self._part(inside, cells, seeds)
 
     def among(self, cells: Cells) -> "Batch":
-        """Its cells that are among these of the panel, counted within these."""
+        """Return the part of this batch that is among these cells, numbered within them."""
         sides = list(zip(self.cells, cells, strict=True))
         inside = [np.flatnonzero(np.isin(kept, side)) for kept, side in sides]
-        own = (
+        renumbered = (
             np.searchsorted(side, kept[i]) for (kept, side), i in zip(sides, inside, strict=True)
         )
-        return self._part(inside, tuple(own), np.zeros(1))
+        return self._part(inside, tuple(renumbered), np.zeros(1))
 
     def _part(self, inside: list[np.ndarray], cells: Cells, seeds: np.ndarray) -> "Batch":
         def cut(leaf: np.ndarray) -> np.ndarray:
@@ -99,7 +107,7 @@ class OnDevice(NamedTuple):
     placement: Placement
 
     def fetched(self, box: Box, checkpoints: int) -> Arrays:
-        """Return them as a sink takes them."""
+        """Copy the variables to the host without their padding, in the form that a sink takes."""
         return {
             name: self.placement.on_grid(x[:checkpoints])[whole(shape_of(box))]
             for name, x in jax.device_get(self.measured).items()
@@ -107,13 +115,13 @@ class OnDevice(NamedTuple):
 
 
 def code_digests(panels: Sequence[Sequence[Batch]]) -> list[str | None]:
-    """One for each panel's batches; None if they call back into Python, which no trace can see."""
-    parts = [[batch.steps.digest for batch in own] for own in panels]
-    return [None if None in own else digest(own) for own in parts]
+    """Return a digest of each panel's code, or None if it calls Python, which no trace can see."""
+    parts = [[batch.steps.digest for batch in of_panel] for of_panel in panels]
+    return [None if None in of_panel else digest(of_panel) for of_panel in parts]
 
 
 def backend_label(names: Iterable[str]) -> str:
-    """One back end's name, or "native+xla" if both have played a part."""
+    """Join the names of the back ends that were used, as in "native" or "native+xla"."""
     return "+".join(sorted({part for name in names for part in name.split("+")}))
 
 
@@ -126,11 +134,15 @@ def seed_array(seeds: Seeds) -> np.ndarray:
 
 
 def whole(shape: Shape) -> Box:
+    """Return the box that covers all of a grid."""
     return tuple(slice(0, length) for length in shape)
 
 
-def outer_index(sides: Sequence[np.ndarray]) -> tuple[Any, ...]:
-    """Return an index of every combination of these. Slices, if they will do, copy much faster."""
+def outer_index(sides: Sequence[np.ndarray]) -> tuple[slice | np.ndarray, ...]:
+    """Return an index for every combination of these indices, as slices if they are contiguous.
+
+    Slices copy much faster than arrays of indices.
+    """
     if all((np.diff(side) == 1).all() for side in sides):
         return tuple(slice(side[0], side[-1] + 1) for side in sides)
     return np.ix_(*sides)
@@ -141,12 +153,12 @@ def shape_of(box: Box) -> tuple[int, ...]:
 
 
 def even_share(length: int, most: int) -> int:
-    """The length of the fewest equal pieces of at most `most`."""
+    """Return the length of the fewest near-equal pieces of at most `most` that cover `length`."""
     return -(-length // -(-length // max(1, most)))
 
 
 def box_shape(shape: Sequence[int], most: int, order: Iterable[int]) -> tuple[int, ...]:
-    """Of at most `most` entries. The axes that are first in `order` are the last to be cut."""
+    """Return the shape of a box of at most `most` entries. Axes early in `order` are cut last."""
     box = [1] * len(shape)
     for axis in order:
         box[axis] = even_share(shape[axis], most // math.prod(box))
@@ -154,6 +166,7 @@ def box_shape(shape: Sequence[int], most: int, order: Iterable[int]) -> tuple[in
 
 
 def boxes(shape: Sequence[int], box: Sequence[int]) -> Iterator[Box]:
+    """Yield the boxes of shape `box` that cover a grid. Those at its edges may be smaller."""
     sides = (
         [slice(first, min(first + step, length)) for first in range(0, length, step)]
         for length, step in zip(shape, box, strict=True)
@@ -162,7 +175,7 @@ def boxes(shape: Sequence[int], box: Sequence[int]) -> Iterator[Box]:
 
 
 def box_within(mask: np.ndarray) -> Cells:
-    """A large box that is true throughout, left by dropping the least true slices in turn."""
+    """Find a large box where the mask is all true, by repeatedly dropping the least true slices."""
     box = [np.arange(length) for length in mask.shape]
     while not mask.all():
         axes = range(mask.ndim)
@@ -176,7 +189,10 @@ def box_within(mask: np.ndarray) -> Cells:
 
 
 def peeled(cells: Cells, mask: np.ndarray) -> tuple[Cells, list[Cells]]:
-    """A box of `cells` within `mask`, which is true somewhere, and boxes that make up the rest."""
+    """Split `cells` into one box where the mask is all true, and boxes that cover the rest.
+
+    The mask must be true somewhere.
+    """
     taken = tuple(side[kept] for side, kept in zip(cells, box_within(mask), strict=True))
     rest = [
         (*taken[:axis], left, *cells[axis + 1 :])

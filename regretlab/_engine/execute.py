@@ -1,4 +1,4 @@
-"""The way into the engine: finds the devices, and plays batches on them into arrays."""
+"""The engine's entry points, which find the devices and play batches on them."""
 
 import math
 import time
@@ -18,6 +18,7 @@ from regretlab._engine.batches import (
     Batch,
     Box,
     Cells,
+    Device,
     OnProgress,
     Shape,
     outer_index,
@@ -39,19 +40,19 @@ _LARGE_PAGE = 2**18  # in numbers of float64
 
 
 class Capacity(NamedTuple):
-    """Of one process."""
+    """The resources that one process has for playing runs."""
 
     platform: str
     threads: int
     memory: float  # of its host, in bytes, within any limit on the process
 
     @classmethod
-    def of(cls, devices: Sequence[Any]) -> "Capacity":
+    def of(cls, devices: Sequence[Device]) -> "Capacity":
         return cls(devices[0].platform, len(worker_devices(devices)), memory.host_bytes())
 
 
-def devices_of(device: Any) -> list[Any]:
-    """Every local device of a kind; with None, of the best kind that JAX finds.
+def devices_of(device: str | None) -> list[Device]:
+    """Return every local device of the kind "cpu" or "gpu", or with None, of JAX's best kind.
 
     `jax.default_device` narrows that, unless another kind is asked for.
     """
@@ -66,11 +67,12 @@ def devices_of(device: Any) -> list[Any]:
     try:
         return jax.local_devices(backend=device)
     except RuntimeError as error:
-        hint = " Install regretlab[cuda] on a machine with an NVIDIA GPU." * (device == "gpu")
+        install = " Install regretlab[cuda] on a machine with an NVIDIA GPU."
+        hint = install if device == "gpu" else ""
         raise InputError(f"device is {device!r}, but JAX finds none.{hint} ({error})") from None
 
 
-def check_device_name(device: Any) -> None:
+def check_device_name(device: object) -> None:
     if device not in (None, "cpu", "gpu"):
         raise unknown("device", device, ("cpu", "gpu"))
 
@@ -81,29 +83,34 @@ def blank_arrays(
     checkpoints: int,
     seeds_last: bool = False,
 ) -> Arrays:
-    """Each is [*cells, seeds, checkpoints, *own].
+    """Allocate an uninitialised array [*cells, seeds, checkpoints, *own] for each variable.
 
     `seeds_last` changes only their order in memory, to that of a tile with many seeds.
     """
     *cells, seeds = grid
     return {
-        name: np.moveaxis(_on_large_pages((*cells, checkpoints, *own.shape, seeds)), -1, len(cells))
+        name: np.moveaxis(
+            _on_large_pages((*cells, checkpoints, *one_run.shape, seeds)), -1, len(cells)
+        )
         if seeds_last
-        else _on_large_pages((*grid, checkpoints, *own.shape))
-        for name, own in variables.items()
+        else _on_large_pages((*grid, checkpoints, *one_run.shape))
+        for name, one_run in variables.items()
     }
 
 
 def _on_large_pages(shape: Shape) -> np.ndarray:
-    """Linux gives only whole large pages. Small ones cost several times as much to touch first."""
+    """Allocate an array that, if it is big, starts at the boundary of a huge page.
+
+    Linux gives only whole huge pages, and small pages cost several times as much on first touch.
+    """
     if (size := math.prod(shape)) < _LARGE_PAGE:
         return np.empty(shape)
     raw = np.empty(size + _LARGE_PAGE)
     return raw[-raw.ctypes.data // 8 % _LARGE_PAGE :][:size].reshape(shape)
 
 
-def compile_ahead(batches: Sequence[Batch], seeds: int, devices: Sequence[Any]) -> None:
-    """One core compiles a native kernel while the caller goes on, and writes the next."""
+def compile_ahead(batches: Sequence[Batch], seeds: int, devices: Sequence[Device]) -> None:
+    """Start compiling the batches' native kernels, so that LLVM works while the next is written."""
     if devices[0].platform != "cpu":
         return
     pending: list[Future[Any]] = []
@@ -122,7 +129,7 @@ def run_box(
     box: Box,
     seeds: np.ndarray,
     arrays: Arrays,
-    devices: Sequence[Any],
+    devices: Sequence[Device],
     on_progress: OnProgress | None = None,
     like: Shape | None = None,
 ) -> set[str]:
@@ -143,7 +150,7 @@ def summarise_box(
     seeds: np.ndarray,
     request: Request,
     limits: Arrays,
-    devices: Sequence[Any],
+    devices: Sequence[Device],
     on_progress: OnProgress | None = None,
     like: Shape | None = None,
 ) -> tuple[Arrays, set[str]]:
@@ -154,8 +161,8 @@ def summarise_box(
     names, statistics, backends = frozenset(dict(request.shapes)), dict[str, np.ndarray](), set()
     batches = [replace(batch, measured=names, summarised=True) for batch in batches]
     for part, plan in _planned(batches, box, seeds, devices, like):
-        own_limits = {bound: limit[outer_index(part.cells)] for bound, limit in limits.items()}
-        summariser = Summariser(request, own_limits, seeds, len(part.checkpoints))
+        part_limits = {bound: limit[outer_index(part.cells)] for bound, limit in limits.items()}
+        summariser = Summariser(request, part_limits, seeds, len(part.checkpoints))
         backends.add(run_batch(part, summariser, on_progress, devices, plan))
         for cells, of_cells in summariser.statistics():
             place = outer_index([kept[side] for kept, side in zip(part.cells, cells, strict=True)])
@@ -170,7 +177,7 @@ def _planned(
     batches: Sequence[Batch],
     box: Box,
     seeds: np.ndarray,
-    devices: Sequence[Any],
+    devices: Sequence[Device],
     like: Shape | None,
 ) -> Iterator[tuple[Batch, Plan]]:
     """Yield each batch's part of the box, if it has one, with the plan for playing it."""
@@ -181,14 +188,17 @@ def _planned(
 
 
 def tile_seeds(grid: Shape, needs: Survey, checkpoints: np.ndarray, capacity: Capacity) -> int:
-    """How many seeds fill a tile. An accelerator's are so wide that each device has just one."""
+    """Return how many seeds fill a CPU's tile.
+
+    For an accelerator return 1, as its tiles are so wide that each device has just one.
+    """
     if capacity.platform != "cpu":
         return 1
     return cpu_layout(grid, needs, checkpoints, capacity.threads).tile[-1]
 
 
-def trial_seconds(batch: Batch, devices: Any) -> tuple[float, float]:
-    """The seconds to compile a batch and to play it, scaled up from its first rounds."""
+def trial_seconds(batch: Batch, devices: Sequence[Device]) -> tuple[float, float]:
+    """Estimate the seconds to compile a batch and to play it, by timing its first rounds."""
     began = time.perf_counter()
     plan, horizon = choose_plan(batch, worker_devices(devices)), int(batch.checkpoints[-1])
     planning = time.perf_counter() - began
@@ -210,7 +220,10 @@ def trial_seconds(batch: Batch, devices: Any) -> tuple[float, float]:
 
 
 def _usual_grid(part: Batch, whole: Shape, like: Shape) -> Shape | None:
-    """None where it would be mostly padding, or where just one of the two has a lone value."""
+    """Return the grid to compile a part for, so that parts of similar size share their code.
+
+    Return None if the part would be mostly padding, or if an axis has length 1 in only one of them.
+    """
     grid = (*map(min, whole[:-1], like), like[-1])
     lone = [length == 1 for length in part.grid] != [length == 1 for length in grid]
     if lone or 2 * math.prod(part.grid[:-1]) < math.prod(grid[:-1]):
@@ -219,6 +232,7 @@ def _usual_grid(part: Batch, whole: Shape, like: Shape) -> Shape | None:
 
 
 def _store(arrays: Arrays, cells: Cells, box: Box, checkpoints: slice, values: Arrays) -> None:
+    """Write a tile's variables into their place in the arrays of the whole box."""
     kept = [indices[side] for indices, side in zip(cells, box, strict=False)]
     where: Sequence[Any] = [slice(indices[0], indices[-1] + 1) for indices in kept]
     if any(indices[-1] - indices[0] >= len(indices) for indices in kept):

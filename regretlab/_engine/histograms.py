@@ -66,14 +66,15 @@ def edges(low: Array, high: Array, bins: int) -> tuple[Array, Array]:
     xp = low.__array_namespace__()
     low, high = xp.where(low <= high, low, 0), xp.where(low <= high, high, 0)
     finest = xp.maximum(_FINEST_RELATIVE * xp.maximum(high, -low), _FINEST)
-    # A compiler may round a quotient in its own way, so one only guesses the width or its half.
+    # Compilers round quotients differently, so this one only gives the width or its half.
+    # An exact comparison then decides between the two.
     guess = xp.clip((high - low) * (0.75 / (bins - 1)), finest, _WIDEST)
     width = 2 * (xp.asarray(guess).view(np.int64) & _EXPONENT_BITS).view(np.float64)
     width = xp.where(width * (bins - 1) > high - low, width, 2 * width)
-    return _whole_widths(low, width) * width, width
+    return _floor_divide(low, width) * width, width
 
 
-def _whole_widths(values: Array, width: Array) -> Array:
+def _floor_divide(values: Array, width: Array) -> Array:
     """Return `values // width`, but faster. The quotient is exact unless it underflows."""
     count = values.__array_namespace__().floor(values / width)
     return count - 1.0 * (count * width > values)
@@ -84,11 +85,11 @@ def _binned(values: Array, contents: Arrays, low: Array, high: Array, bins: int)
     xp, shape = values.__array_namespace__(), (*values.shape[:-1], bins)
     start, width = (edge[..., None] for edge in edges(low, high, bins))
     # Only entries with a count of 0 can fall outside.
-    index = xp.clip(_whole_widths(values, width) - start / width, 0, bins - 1).astype(np.int64)
+    index = xp.clip(_floor_divide(values, width) - start / width, 0, bins - 1).astype(np.int64)
     index = (index + bins * xp.arange(math.prod(shape[:-1])).reshape(*shape[:-1], 1)).ravel()
 
-    def by_bin(how: np.ufunc, terms: Array, nothing: Any) -> Array:
-        totals = xp.full(math.prod(shape), nothing)
+    def by_bin(how: np.ufunc, terms: Array, initial: float | np.int64) -> Array:
+        totals = xp.full(math.prod(shape), initial)
         if xp is not np:
             return totals.at[index].add(terms) if how is np.add else totals.at[index].max(terms)
         how.at(totals, index, terms)

@@ -43,8 +43,8 @@ class HostDraws:
     """
 
     def __init__(self, owner: object) -> None:
-        found = (each for value in unwatchable_objects(owner) for each in _generators_in(value))
-        self.generators = list({id(generator): generator for generator in found}.values())
+        reachable = (each for value in unwatchable_objects(owner) for each in _generators_in(value))
+        self.generators = list({id(generator): generator for generator in reachable}.values())
         self.entropy_reads = 0
         self.culprit = ""  # the first method to have drawn
 
@@ -98,22 +98,30 @@ class HostDraws:
 
 
 def _may_seed_afterwards(frame: FrameType) -> bool:
-    """`RandomState(0)` reads entropy before it takes its seed, as does `Random().seed(0)`."""
+    """Say whether the code that reads entropy may go on to seed its generator.
+
+    `RandomState(0)` reads entropy before it takes its seed, as does `Random().seed(0)`.
+    """
     while frame.f_back and frame.f_globals is vars(random):
         frame = frame.f_back
     return not {"RandomState", "seed"}.isdisjoint(frame.f_code.co_names)
 
 
-def _generators_in(value: Any) -> list[Any]:
-    """A generator itself, the one behind a function such as `np.random.rand`, or an attribute."""
-    near = [value]
+def _generators_in(value: object) -> list[Any]:
+    """Return the generators that a value is, has as attributes, or is a bound method of.
+
+    `np.random.rand` is such a method.
+    """
+    candidates = [value]
     with suppress(Exception):  # an object may refuse to be looked into
-        near.append(getattr(value, "__self__", None))
+        candidates.append(getattr(value, "__self__", None))
         attributes = getattr(value, "__dict__", {}).values()
-        near += attributes
+        candidates += attributes
         if isinstance(value, ModuleType):
-            near += [getattr(attribute, "__self__", None) for attribute in attributes]
-    return [x for x in near if isinstance(x, _GENERATORS) and type(x) is not random.SystemRandom]
+            candidates += [getattr(attribute, "__self__", None) for attribute in attributes]
+    return [
+        x for x in candidates if isinstance(x, _GENERATORS) and type(x) is not random.SystemRandom
+    ]
 
 
 def _state_of(generator: Any) -> Any:

@@ -45,9 +45,11 @@ def over_checkpoints(
     """
     moments: Arrays = {}
     for name, runs in values.items():
-        if LOG_RATIO in values and not name.startswith("_"):  # those serve only to find faults
+        if LOG_RATIO in values and not name.startswith("_"):  # "_" marks a check for faults
             xp = runs.__array_namespace__()  # a weight may underflow where its product does not
-            runs = xp.sign(runs) * xp.exp(xp.log(abs(runs)) + _beside(values[LOG_RATIO], runs))
+            runs = xp.sign(runs) * xp.exp(
+                xp.log(abs(runs)) + _broadcastable(values[LOG_RATIO], runs)
+            )
         moments |= with_prefix(name, _moments(runs, real))
     exceeding: dict[str, Array] = {}
     for bound, name in request.bounded:
@@ -65,7 +67,10 @@ def over_checkpoints(
 def at_the_end(
     request: Request, finals: Arrays, exceeding: Arrays, seeds: Array, real: Array = True
 ) -> Arrays:
-    """Count violations, and bin the final values [*cells, *own, seeds] and find their worst."""
+    """Return each bound's violations, and the histogram and worst seed of the final values.
+
+    `finals` holds the variables at the last checkpoint, as [*cells, *own, seeds].
+    """
     xp = seeds.__array_namespace__()
     statistics = {f"{bound}_violations": (x & real).sum(-1) for bound, x in exceeding.items()}
     if not request.binned:
@@ -76,7 +81,7 @@ def at_the_end(
     cells = np.broadcast_shapes(*(x.shape[:rank] for x in finals.values()))
     blocks = (xp.broadcast_to(finals[name], (*cells, *x, len(seeds))) for name, x in shapes.items())
     columns = xp.concatenate([block.reshape(*cells, -1, len(seeds)) for block in blocks], rank)
-    log_weights = _beside(finals[LOG_RATIO], columns) if LOG_RATIO in finals else None
+    log_weights = _broadcastable(finals[LOG_RATIO], columns) if LOG_RATIO in finals else None
     together = _worst(columns, seeds) | histogram_of(columns, request.bins, real, log_weights)
     starts = list(accumulate(map(math.prod, shapes.values())))[:-1]
     for key, x in together.items():
@@ -124,8 +129,8 @@ def _moments(runs: Array, real: Array) -> Arrays:
     return {"min": runs.min(-1), "max": runs.max(-1), "mean": mean, "squares": squares}
 
 
-def _beside(log_ratio: Array, runs: Array) -> Array:
-    """Give the log ratio an axis of length 1 for each of a variable's own."""
+def _broadcastable(log_ratio: Array, runs: Array) -> Array:
+    """Reshape the log ratio so that it broadcasts along a variable's own axes."""
     return log_ratio.reshape(*log_ratio.shape[:-1], *(1,) * (runs.ndim - log_ratio.ndim), -1)
 
 
@@ -142,7 +147,7 @@ def _merged_moments(a: Arrays, b: Arrays, m: np.ndarray, n: np.ndarray) -> Array
 
 
 def _worst(values: Array, seeds: Array) -> Arrays:
-    """Return the greatest value, which NaN counts as, and the least seed that has it."""
+    """Return the greatest value and the least seed that has it. NaN counts as +∞."""
     xp = values.__array_namespace__()
     values = xp.where(xp.isnan(values), np.inf, values)
     worst = values.max(-1)

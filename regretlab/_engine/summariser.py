@@ -27,7 +27,7 @@ class _Tile:
     moments: list[Arrays] = field(default_factory=list)  # one for each call
     exceeding: Arrays = field(default_factory=dict)  # for each bound, the runs that were above it
     finals: Arrays = field(default_factory=dict)  # the last values, if the tile is on the host
-    ends: Arrays | None = None  # or else what its device made of them
+    ends: Arrays | None = None  # their statistics, if it is on a device
 
 
 class _Column:
@@ -35,22 +35,25 @@ class _Column:
 
     def __init__(self, request: Request, cells: Box) -> None:
         self.request, self.cells, self.seeds_merged = request, cells, 0
-        self.early: dict[int, _Tile] = {}  # by their first seed's place; an earlier one is awaited
+        self.early: dict[int, _Tile] = {}  # tiles that wait for an earlier one, by first seed
         self.unbinned: list[_Tile] = []
         self.moments: Arrays = {}
         self.ends: Arrays = {}
 
     def add(self, first_seed: int, tile: _Tile) -> None:
+        """Take a finished tile, and merge every tile that no longer waits for an earlier one."""
         self.early[first_seed] = tile
         while (ready := self.early.pop(self.seeds_merged, None)) is not None:
             moments = _joined(ready.moments, axis=len(self.cells))
-            self.moments = _with(self.moments, moments | {"runs": np.asarray(len(ready.seeds))})
+            self.moments = _merge_into(
+                self.moments, moments | {"runs": np.asarray(len(ready.seeds))}
+            )
             self.seeds_merged += len(ready.seeds)
             ready.moments = []
             if ready.ends is None:
                 self.unbinned.append(ready)
             else:
-                self.ends = _with(self.ends, ready.ends)
+                self.ends = _merge_into(self.ends, ready.ends)
         runs = len(self.unbinned) * len(tile.seeds) * np.prod(shape_of(self.cells))
         if runs >= _RUNS_BINNED_TOGETHER:
             self.bin_final_values()
@@ -60,7 +63,7 @@ class _Column:
             finals = _joined([tile.finals for tile in tiles], axis=-1)
             exceeding = _joined([tile.exceeding for tile in tiles], axis=-1)
             seeds = np.concatenate([tile.seeds for tile in tiles])
-            self.ends = _with(self.ends, at_the_end(self.request, finals, exceeding, seeds))
+            self.ends = _merge_into(self.ends, at_the_end(self.request, finals, exceeding, seeds))
             self.unbinned = []
 
 
@@ -73,12 +76,8 @@ class Summariser:
     def __init__(
         self, request: Request, limits: Arrays, seeds: np.ndarray, checkpoints: int
     ) -> None:
-        self.request, self.limits, self.seeds, self.checkpoints = (
-            request,
-            limits,
-            seeds,
-            checkpoints,
-        )
+        self.request, self.limits = request, limits
+        self.seeds, self.checkpoints = seeds, checkpoints
         self.lock = threading.Lock()
         self.clear()
 
@@ -88,6 +87,7 @@ class Summariser:
         self.columns: dict[Shape, _Column] = {}
 
     def take(self, box: Box, checkpoints: slice, values: Arrays | OnDevice) -> None:
+        """Reduce one call's variables for a tile. A tile's calls must come in order."""
         corner, cells = tuple(side.start for side in box), box[:-1]
         tile = self.tiles.setdefault(corner, _Tile(self.seeds[box[-1]]))
         limits = {bound: limit[(*cells, checkpoints)] for bound, limit in self.limits.items()}
@@ -126,7 +126,11 @@ class Summariser:
     def _reduce_on_device(
         self, tile: _Tile, values: OnDevice, limits: Arrays, shape: Shape, is_last: bool
     ) -> None:
-        """The device's arrays have the size of a full tile and call, so that all compile as one."""
+        """Reduce a call's variables where they are, and fetch only the statistics.
+
+        The device's arrays have the size of a full tile and call, so that all share one
+        compilation.
+        """
         *cells, seeds = values.placement.tile
         room = (*cells, values.placement.checkpoints_per_call)
         limits = {
@@ -189,6 +193,7 @@ def _device_ends(
 def _device_runs(
     request: Request, placement: Placement, measured: Arrays, count: int
 ) -> tuple[Arrays, Array]:
+    """Return the variables with their seeds last, and which of the seeds are not padding."""
     *cells, seeds = placement.tile
     values = {name: placement.on_grid(x) for name, x in measured.items()}
     runs = _seeds_last(request, values, (*cells, placement.checkpoints_per_call), seeds, jnp)
@@ -201,19 +206,20 @@ def _seeds_last(request: Request, values: Arrays, shape: Shape, seeds: int, xp: 
     Where a batch lacks a variable, or has fewer experts than the largest, the values are NaN.
     """
     rank, runs = len(shape) - 1, {}
-    for name, own in request.shapes:
+    for name, own_shape in request.shapes:
         x = (
             values[name]
             if name in values
-            else xp.full((*(1,) * (rank + 1), shape[-1], *own), np.nan)
+            else xp.full((*(1,) * (rank + 1), shape[-1], *own_shape), np.nan)
         )
-        x = _padded(x, (*x.shape[: rank + 2], *own), xp)
+        x = _padded(x, (*x.shape[: rank + 2], *own_shape), xp)
         x = x.transpose(*range(rank), *range(rank + 1, x.ndim), rank)
         runs[name] = x if x.shape[-1] == seeds else xp.broadcast_to(x, (*x.shape[:-1], seeds))
     return runs
 
 
 def _padded(values: Array, shape: Shape, xp: Array) -> Array:
+    """Pad an array to a larger shape with NaN."""
     if values.shape == shape:
         return values
     widths = [(0, wanted - length) for wanted, length in zip(shape, values.shape, strict=True)]
@@ -221,6 +227,7 @@ def _padded(values: Array, shape: Shape, xp: Array) -> Array:
 
 
 def _finals(request: Request, runs: Arrays, rank: int, last: int) -> Arrays:
+    """Return the variables that histograms need, at the checkpoint `last`."""
     wanted = runs.keys() & {*request.binned, LOG_RATIO}
     index: Any = (*(slice(None),) * rank, last)
     return {name: runs[name][index] for name in wanted}
@@ -232,5 +239,6 @@ def _joined(parts: list[Arrays], axis: int) -> Arrays:
     return {key: np.concatenate([part[key] for part in parts], axis) for key in parts[0]}
 
 
-def _with(total: Arrays, part: Arrays) -> Arrays:
+def _merge_into(total: Arrays, part: Arrays) -> Arrays:
+    """Merge a part's statistics into a total, which may still be empty."""
     return merged(total, part) if total else part

@@ -1,7 +1,7 @@
-"""What tracing a game shows: the needs of one run, and a digest of its code.
+"""Traces a game's methods, to find what one run needs and to make a digest of its code.
 
-Code is traced, not read. A trace holds what every helper, constant and closure contributes,
-wherever it was defined, and nothing of comments, names or memory addresses.
+The digest comes from the trace and not from the source. A trace holds what every helper, constant
+and closure contributes, wherever it was defined, and nothing of comments, names or addresses.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxprs_in_params
 
 from regretlab._engine.host_draws import HostDraws, unrepeatable_error
 from regretlab._protocol.game import Game
@@ -39,7 +39,7 @@ _ONE_WRITER = threading.Lock()
 
 
 class Survey(NamedTuple):
-    """Sizes are for one run."""
+    """The sizes of one run and the primitives that it uses, from which tiles are planned."""
 
     variables: dict[str, jax.ShapeDtypeStruct]  # at one checkpoint
     state_bytes: int
@@ -68,7 +68,7 @@ class Steps:
     draw: ClosedJaxpr  # memory → memory, data
     play: ClosedJaxpr  # carry, data → carry
     measure: ClosedJaxpr  # carry, data → variables
-    state: list[Any]  # the types that the memory's and the carry's leaves settle on
+    state: list[jax.ShapeDtypeStruct]  # the memory's and the carry's leaves, as a loop carries them
     memory: int  # how many of them are the memory's
     outputs: tuple[str, ...]  # the names of the results of `measure`
     variables: dict[str, jax.ShapeDtypeStruct]  # those of them that are wanted
@@ -76,7 +76,9 @@ class Steps:
 
     @cached_property
     def survey(self) -> Survey:
-        rewritten = _rewritten(self.draw.jaxpr)[: self.memory] + _rewritten(self.play.jaxpr)
+        rewritten = _rewritten_shapes(self.draw.jaxpr)[: self.memory] + _rewritten_shapes(
+            self.play.jaxpr
+        )
         return Survey(
             variables=self.variables,
             state_bytes=_bytes(self.state),
@@ -103,7 +105,7 @@ class Steps:
 
     @cached_property
     def _narrowed(self) -> dict[tuple[str, ...], "Steps"]:
-        """Compiled code belongs to an instance, so each choice of variables has just one."""
+        """The results of `measuring`. Compiled code belongs to an instance, so they are reused."""
         return {}
 
     def wanted(self, measured: Sequence[Any]) -> dict[str, Any]:
@@ -121,10 +123,10 @@ class Steps:
 
     @property
     def digest(self) -> str | None:
-        """The key of stored results. It is None if they call Python, which no trace can see."""
+        """The key of stored results, or None if the game calls Python, which no trace can see."""
         names = self._all_primitives
         # Under the same trace, `jax.random` draws other numbers in some releases.
-        release = jax.__version__ * bool(names & _JAX_DRAWS)
+        release = jax.__version__ if names & _JAX_DRAWS else ""
         return None if _CALLS_PYTHON & names else self.fingerprint.digest + release
 
 
@@ -139,14 +141,16 @@ class TracedGame(Game):
 
     def start(self) -> tuple[Any, Any]:
         state, memory = self._run(self.steps.start), self.steps.memory
-        return self._settled(state[:memory], 0) or None, self._settled(state[memory:], memory)
+        return self._as_loop_state(state[:memory], 0) or None, self._as_loop_state(
+            state[memory:], memory
+        )
 
     def draw(self, memory: Any, t: jax.Array) -> tuple[Any, Any]:
         drawn, count = self._run(self.steps.draw, memory, t), self.steps.memory
-        return self._settled(drawn[:count], 0) or None, drawn[count:]
+        return self._as_loop_state(drawn[:count], 0) or None, drawn[count:]
 
     def play(self, carry: Any, data: Any, t: jax.Array) -> Any:
-        return self._settled(self._run(self.steps.play, carry, data, t), self.steps.memory)
+        return self._as_loop_state(self._run(self.steps.play, carry, data, t), self.steps.memory)
 
     def measure(self, carry: Any, data: Any, t: jax.Array) -> dict[str, jax.Array]:
         measured = self._run(self.steps.measure, carry, data, t)
@@ -157,13 +161,14 @@ class TracedGame(Game):
             closed.jaxpr, closed.consts, *self.leaves, *jax.tree.leaves(args)
         )
 
-    def _settled(self, leaves: list[Any], first: int) -> list[jax.Array]:
+    def _as_loop_state(self, leaves: list[Any], first: int) -> list[jax.Array]:
         """Give the state's leaves, from number `first` on, the types that a loop carries."""
         types = zip(leaves, self.steps.state[first:], strict=False)
         return [jnp.broadcast_to(jnp.asarray(x, kind.dtype), kind.shape) for x, kind in types]
 
 
 def kind_of(game: Game, rank: int) -> Kind:
+    """Return a game's structure and one run's types. Its leaves end in `rank` axes of a grid."""
     leaves, structure = jax.tree.flatten(game)
     return structure, tuple(jax.ShapeDtypeStruct(x.shape[:-rank], x.dtype) for x in leaves)
 
@@ -202,11 +207,12 @@ def _check_repeatable(game: Game, trace: Callable[..., Any], steps: Steps, is_ne
 
 
 def _is_intact(steps: Steps) -> bool:
-    """A trace shares the memory of the NumPy arrays that it read, which may have changed since."""
+    """Say whether the NumPy arrays that the traces read, and still share, are unchanged."""
     return steps.fingerprint == fingerprint(steps.traces, list(steps.variables))
 
 
 def _keep(kind: Kind, entry: tuple[Steps, int, Game], is_new: bool) -> None:
+    """Cache a kind's latest traces, and now and then drop all compiled code to free memory."""
     global _programs_made
     with _ONE_WRITER:
         _programs_made += is_new
@@ -227,10 +233,13 @@ def _trace_method(game: Game, name: str, *args: Any) -> tuple[ClosedJaxpr, Any]:
 
 
 def _trace(game: Game, traced: Callable[..., tuple[ClosedJaxpr, Any]]) -> Steps:
-    """`traced(name, *args)` gives the trace of the game's method, and the types of its results."""
+    """Trace a game's four methods, widening the state until a round leaves its types unchanged.
+
+    `traced(name, *args)` gives the trace of one method, and the types of its results.
+    """
     t = jax.ShapeDtypeStruct((), jnp.int64)
 
-    def widened(now: Any, later: Any) -> jax.ShapeDtypeStruct:
+    def widened(now: jax.ShapeDtypeStruct, later: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(np.broadcast_shapes(now.shape, later.shape), later.dtype)
 
     start, state = traced("start")
@@ -243,8 +252,8 @@ def _trace(game: Game, traced: Callable[..., tuple[ClosedJaxpr, Any]]) -> Steps:
         state = wider
     measure, variables = traced("measure", state[1], data, t)
     traces, memory_leaves = (start, draw, play, measure), len(jax.tree.leaves(memory))
-    marked = fingerprint(traces, list(variables))
-    return Steps(*traces, types, memory_leaves, tuple(variables), variables, marked)
+    code_fingerprint = fingerprint(traces, list(variables))
+    return Steps(*traces, types, memory_leaves, tuple(variables), variables, code_fingerprint)
 
 
 def expansion(eqn: Any) -> ClosedJaxpr:
@@ -254,8 +263,8 @@ def expansion(eqn: Any) -> ClosedJaxpr:
         return jax.make_jaxpr(partial(eqn.primitive.to_lojax, **eqn.params))(*types)
 
 
-def needed(jaxpr: Any) -> list[Any]:
-    """The steps that a result or a side effect depends on."""
+def needed(jaxpr: Jaxpr) -> list[JaxprEqn]:
+    """Return the equations that a result or a side effect depends on."""
     wanted, steps = {id(var) for var in jaxpr.outvars}, []
     for eqn in reversed(jaxpr.eqns):
         if eqn.effects or not wanted.isdisjoint(map(id, eqn.outvars)):
@@ -264,14 +273,15 @@ def needed(jaxpr: Any) -> list[Any]:
     return steps[::-1]
 
 
-def fingerprint(traces: tuple[ClosedJaxpr, ...], *more: Any) -> Fingerprint:
+def fingerprint(traces: tuple[ClosedJaxpr, ...], *more: object) -> Fingerprint:
+    """Return a digest of the traces and of `more`, with the Python callbacks that they call."""
     steps = (eqn for closed in traces for eqn in _equations(closed.jaxpr))
     callbacks = tuple(eqn.params["callback"] for eqn in steps if "callback" in eqn.params)
     return Fingerprint(digest(traces, *more), callbacks)
 
 
-def digest(*values: Any) -> str:
-    """The same in every process for the same numbers, text, containers and traces."""
+def digest(*values: object) -> str:
+    """Return a hash of numbers, text, containers and traces that is the same in every process."""
     state = hashlib.sha256()
     for token in _tokens(values):
         state.update(len(token).to_bytes(8))
@@ -279,12 +289,12 @@ def digest(*values: Any) -> str:
     return state.hexdigest()[:24]
 
 
-def _rewritten(jaxpr: Any) -> list[tuple[int, ...]]:
+def _rewritten_shapes(jaxpr: Any) -> list[tuple[int, ...]]:
     """Return the shape of each result, or of its new part if it comes from an indexed update."""
     parts: dict[int, tuple[int, ...]] = {}
     for eqn in jaxpr.eqns:
         if (name := eqn.primitive.name) in CALLS:
-            inner = _rewritten(eqn.params[CALLS[name]].jaxpr)
+            inner = _rewritten_shapes(eqn.params[CALLS[name]].jaxpr)
             parts |= zip(map(id, eqn.outvars), inner, strict=True)
         elif name == "dynamic_update_slice" or name.startswith("scatter"):
             parts[id(eqn.outvars[0])] = eqn.invars[2 if "scatter" in name else 1].aval.shape
@@ -296,10 +306,11 @@ def _bytes(tree: Any) -> int:
 
 
 def primitives(*traces: ClosedJaxpr) -> frozenset[str]:
+    """Return the names of all primitives in the traces, including those in nested ones."""
     return frozenset(eqn.primitive.name for closed in traces for eqn in _equations(closed.jaxpr))
 
 
-def _equations(jaxpr: Any) -> Iterator[Any]:
+def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
     for eqn in jaxpr.eqns:
         yield eqn
         for inner in jaxprs_in_params(eqn.params):
@@ -307,8 +318,11 @@ def _equations(jaxpr: Any) -> Iterator[Any]:
 
 
 def _tokens(value: Any) -> Iterator[Any]:
+    """Yield the strings of bytes that stand for a value in a digest."""
     if isinstance(value, ClosedJaxpr | Jaxpr):
-        yield from _tokens((getattr(value, "consts", ()), _steps(getattr(value, "jaxpr", value))))
+        yield from _tokens(
+            (getattr(value, "consts", ()), _as_plain_data(getattr(value, "jaxpr", value)))
+        )
     elif isinstance(value, dict):
         yield from _tokens(list(value.items()))
     elif isinstance(value, list | tuple | frozenset):
@@ -324,12 +338,12 @@ def _tokens(value: Any) -> Iterator[Any]:
         else:
             yield f"{array.dtype} {array.shape}".encode()
             yield np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-    elif isinstance(value, type) or not callable(value):  # a function's trace stands beside it
+    elif isinstance(value, type) or not callable(value):  # functions are covered by traces
         yield repr(value).encode()
 
 
-def _steps(jaxpr: Any) -> list[Any]:
-    """A trace with its variables numbered."""
+def _as_plain_data(jaxpr: Any) -> list[Any]:
+    """Return a jaxpr as plain data, with its variables numbered."""
     made = [*jaxpr.constvars, *jaxpr.invars, *(var for eqn in jaxpr.eqns for var in eqn.outvars)]
     numbers = {var: number for number, var in enumerate(made)}
 
@@ -343,8 +357,11 @@ def _steps(jaxpr: Any) -> list[Any]:
     return [named(jaxpr.invars), *steps, named(jaxpr.outvars)]
 
 
-def _settings(eqn: Any) -> dict[str, Any]:
-    """Derivative rules are left out: any that a round uses have been traced into it."""
+def _settings(eqn: JaxprEqn) -> dict[str, Any]:
+    """Return the parameters of an equation that a digest covers.
+
+    Derivative rules are left out, as any that a round uses have been traced into it.
+    """
     if eqn.primitive.name in ("custom_jvp_call", "custom_vjp_call"):
         return {"call": eqn.params["call_jaxpr"]}
     if eqn.primitive.name == "jit":

@@ -1,4 +1,4 @@
-"""`vmap` over several axes at once, which leaves them where they are.
+"""Vectorises a function over several axes at once, as `vmap` would, but without moving them.
 
 Every array has the same number of *lane* axes beside its own. A lane of length 1 means "does not
 depend on this axis", so work is shared wherever the mathematics allows: exp(−β·loss) across α, the
@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
 from regretlab._engine.batches import Shape
 from regretlab._engine.traces import CALLS, needed, primitives
@@ -41,32 +41,34 @@ _ROWS = 16  # a long axis is reduced this many rows at a time, which vectorises
 
 @dataclass(frozen=True)
 class Lanes:
-    """How many lane axes come before an array's own axes, and how many after."""
+    """Says how many lane axes come before an array's own axes, and how many after."""
 
     before: int
     after: int
-    blends: bool = False  # whether to compute every short branch; a GPU must ask its host which
+    # Whether to compute every cheap branch and select, as a GPU must ask its host to take one.
+    blends: bool = False
 
     @property
     def rank(self) -> int:
         return self.before + self.after
 
     def split(self, shape: Shape) -> tuple[Shape, Shape]:
-        """(own shape, lane shape)."""
+        """Split a shape into the array's own shape and that of its lanes."""
         end = len(shape) - self.after
         return shape[self.before : end], (*shape[: self.before], *shape[end:])
 
-    def join(self, own: Shape, lanes: Shape) -> Shape:
-        return (*lanes[: self.before], *own, *lanes[self.before :])
+    def join(self, own_shape: Shape, lanes: Shape) -> Shape:
+        return (*lanes[: self.before], *own_shape, *lanes[self.before :])
 
     def axis(self, own_axis: int) -> int:
         return self.before + own_axis
 
     def shared(self, value: Any) -> jax.Array:
-        """A value that is the same in every lane."""
+        """Give a value lanes of length 1, which makes it the same in every lane."""
         return lax.reshape(value, self.join(np.shape(value), (1,) * self.rank))
 
     def one_run(self, tree: Any) -> Any:
+        """Return the types that a tree's arrays have in a single run."""
         return jax.tree.map(lambda x: jax.ShapeDtypeStruct(self.split(x.shape)[0], x.dtype), tree)
 
     def map(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -77,16 +79,22 @@ class Lanes:
         )
 
     def shapes(self, function: Callable[..., Any], *args: Any) -> Any:
-        """The types that `map` gives, or ones over more lanes, from the flow of data alone."""
+        """Return the types that `map` would give, perhaps over more lanes, without batching.
+
+        A result is taken to vary with every lane of the arguments that it depends on.
+        """
         closed, result = jax.make_jaxpr(function, return_shape=True)(*self.one_run(args))
-        found = self._flow(closed.jaxpr, [self.split(x.shape)[1] for x in jax.tree.leaves(args)])
+        lane_shapes = self._propagate_lanes(
+            closed.jaxpr, [self.split(x.shape)[1] for x in jax.tree.leaves(args)]
+        )
         return jax.tree.map(
             lambda x, lanes: jax.ShapeDtypeStruct(self.join(x.shape, lanes), x.dtype),
             result,
-            jax.tree.unflatten(jax.tree.structure(result), found),
+            jax.tree.unflatten(jax.tree.structure(result), lane_shapes),
         )
 
-    def _flow(self, jaxpr: Any, args: Sequence[Shape]) -> list[Shape]:
+    def _propagate_lanes(self, jaxpr: Jaxpr, args: Sequence[Shape]) -> list[Shape]:
+        """Return the shape of each result's lanes, given those of the arguments."""
         none, lanes = (1,) * self.rank, dict(zip(jaxpr.invars, args, strict=True))
 
         def read(variables: Sequence[Any]) -> list[Shape]:
@@ -94,13 +102,16 @@ class Lanes:
 
         for eqn in jaxpr.eqns:
             if eqn.primitive.name in CALLS:
-                results = self._flow(eqn.params[CALLS[eqn.primitive.name]].jaxpr, read(eqn.invars))
+                results = self._propagate_lanes(
+                    eqn.params[CALLS[eqn.primitive.name]].jaxpr, read(eqn.invars)
+                )
             else:
                 results = [np.broadcast_shapes(none, *read(eqn.invars))] * len(eqn.outvars)
             lanes.update(zip(eqn.outvars, results, strict=True))
         return read(jaxpr.outvars)
 
-    def _replay(self, closed: Any, args: Sequence[jax.Array]) -> list[jax.Array]:
+    def _replay(self, closed: ClosedJaxpr, args: Sequence[jax.Array]) -> list[jax.Array]:
+        """Evaluate one run's jaxpr on arrays that have lanes."""
         jaxpr = closed.jaxpr
         values = dict(zip(jaxpr.constvars, map(self.shared, closed.consts), strict=True))
         values.update(zip(jaxpr.invars, args, strict=True))
@@ -116,21 +127,24 @@ class Lanes:
         return [read(var) for var in jaxpr.outvars]
 
     def _apply(self, eqn: Any, args: list[jax.Array]) -> Sequence[jax.Array]:
+        """Apply one equation to every lane, by a rule of its own if it has one, or else `vmap`."""
         name, params = eqn.primitive.name, eqn.params
         if name in CALLS:
             return self._replay(params[CALLS[name]], args)
         if not args or not eqn.outvars:
             return self._vmap(eqn, args)
-        own = getattr(eqn.outvars[0].aval, "shape", ())
+        own_shape = getattr(eqn.outvars[0].aval, "shape", ())
         lanes = np.broadcast_shapes(*(self.split(x.shape)[1] for x in args))
         if name in ELEMENTWISE or (
-            name == "bitcast_convert_type" and own == eqn.invars[0].aval.shape
+            name == "bitcast_convert_type" and own_shape == eqn.invars[0].aval.shape
         ):
-            return [eqn.primitive.bind(*(self._spread(x, own, lanes) for x in args), **params)]
+            return [
+                eqn.primitive.bind(*(self._spread(x, own_shape, lanes) for x in args), **params)
+            ]
         if name == "broadcast_in_dim":
-            return [self._spread(args[0], own, lanes, params["broadcast_dimensions"])]
+            return [self._spread(args[0], own_shape, lanes, params["broadcast_dimensions"])]
         if name == "squeeze" or (name == "reshape" and params["dimensions"] is None):
-            return [lax.reshape(args[0], self.join(own, lanes))]
+            return [lax.reshape(args[0], self.join(own_shape, lanes))]
         if name == "concatenate":
             parts = [self._spread(x, self.split(x.shape)[0], lanes) for x in args]
             return [lax.concatenate(parts, self.axis(params["dimension"]))]
@@ -138,8 +152,8 @@ class Lanes:
             return self._switch(args[0].reshape(()), params["branches"], args[1:], lanes)
         if name in _REDUCTIONS:
             return [self._reduce(name, args[0], params["axes"])]
-        if name == "cumsum" and own[params["axis"]] <= 2 * _ROWS and not params["reverse"]:
-            rows = jnp.split(args[0], own[params["axis"]], self.axis(params["axis"]))
+        if name == "cumsum" and own_shape[params["axis"]] <= 2 * _ROWS and not params["reverse"]:
+            rows = jnp.split(args[0], own_shape[params["axis"]], self.axis(params["axis"]))
             return [lax.concatenate(list(accumulate(rows)), self.axis(params["axis"]))]
         if name == "dot_general":
             product = partial(_dot_as_sum, params["dimension_numbers"], eqn.outvars[0].aval.dtype)
@@ -148,20 +162,21 @@ class Lanes:
         return self._vmap(eqn, args)
 
     def _spread(
-        self, x: jax.Array, own: Shape, lanes: Shape, own_axes: Sequence[int] | None = None
+        self, x: jax.Array, own_shape: Shape, lanes: Shape, own_axes: Sequence[int] | None = None
     ) -> jax.Array:
-        shape = self.join(own, lanes)
+        """Broadcast an array to this own shape and these lanes."""
+        shape = self.join(own_shape, lanes)
         if own_axes is None:
             own_axes = range(x.ndim - self.rank)
         _, lane_axes = self.split(tuple(range(len(shape))))
         return lax.broadcast_in_dim(x, shape, self.join(tuple(map(self.axis, own_axes)), lane_axes))
 
     def _switch(
-        self, index: jax.Array, branches: Sequence[Any], args: list[jax.Array], lanes: Shape
+        self, index: jax.Array, branches: Sequence[ClosedJaxpr], args: list[jax.Array], lanes: Shape
     ) -> list[jax.Array]:
-        """All lanes take the same branch, so only that one is run."""
+        """Run a `cond` in which all lanes take the same branch, so that the rest can be skipped."""
 
-        def run(branch: Any) -> list[jax.Array]:
+        def run(branch: ClosedJaxpr) -> list[jax.Array]:
             results = self._replay(branch, args)
             return [self._spread(x, self.split(x.shape)[0], lanes) for x in results]
 
@@ -170,6 +185,7 @@ class Lanes:
         return lax.switch(index, [partial(run, branch) for branch in branches])
 
     def _reduce(self, name: str, x: jax.Array, own_axes: Sequence[int]) -> jax.Array:
+        """Reduce over own axes. A long axis is reduced in stages, which XLA can vectorise."""
         reduce, identity = _REDUCTIONS[name]
         is_long = any(x.shape[self.axis(axis)] > 2 * _ROWS for axis in own_axes)
         if is_long and x.dtype == jnp.int16 and name != "reduce_sum":  # exact, and twice as fast
@@ -185,6 +201,8 @@ class Lanes:
         return x
 
     def _vmap(self, eqn: JaxprEqn, args: list[jax.Array]) -> Sequence[jax.Array]:
+        """Apply an equation under one `vmap` for each lane axis that an argument varies with."""
+
         def bind(*inputs: jax.Array) -> list[jax.Array]:
             results = eqn.primitive.bind(*inputs, **eqn.params)
             return results if eqn.primitive.multiple_results else [results]
@@ -202,8 +220,10 @@ class Lanes:
         return peel(self.rank, *args)
 
 
-def _dot_as_sum(dimension_numbers: Any, dtype: Any, left: jax.Array, right: jax.Array) -> jax.Array:
-    """A product with a vector, as arithmetic that XLA can fuse with its neighbours."""
+def _dot_as_sum(
+    dimension_numbers: Any, dtype: np.dtype, left: jax.Array, right: jax.Array
+) -> jax.Array:
+    """Write a product with a vector as a sum, which XLA can fuse with its neighbours."""
     (left_summed, right_summed), (left_batch, right_batch) = dimension_numbers
     left = jnp.moveaxis(left, (*left_batch, *left_summed), range(len(left_batch + left_summed)))
     right = jnp.moveaxis(right, (*right_batch, *right_summed), range(len(left_batch + left_summed)))

@@ -34,7 +34,7 @@ _ONE_KERNEL_PRIMITIVES = ELEMENTWISE | (
 
 @dataclass(frozen=True)
 class Layout:
-    """A grid's last axis is the seeds; a tile is a box of the grid."""
+    """Says how XLA plays a batch: the shape of a tile, the order of its lanes, and the loop."""
 
     tile: Shape  # in the grid's order
     order: tuple[int, ...]  # the grid's axes as lanes, outermost first; those of length 1 left out
@@ -43,13 +43,13 @@ class Layout:
     checkpoints_per_call: int
 
     def halved(self) -> "Layout":
-        """The same with about half as many runs to a tile."""
+        """Return this layout with about half as many runs in a tile."""
         axis = int(np.argmax(self.tile))
         tile = (*self.tile[:axis], -(-self.tile[axis] // 2), *self.tile[axis + 1 :])
         return replace(self, tile=tile, packing=1)
 
     def packed(self, values: np.ndarray) -> np.ndarray:
-        """[…, a, b] → […, a/packing, packing·b], still of length 1 along an unused lane."""
+        """Reshape […, a, b] to […, a/packing, packing·b]. An unused lane stays of length 1."""
         if self.packing == 1 or values.shape[-2:] == (1, 1):
             return values
         shape = (*values.shape[:-2], max(values.shape[-2], self.packing), self.tile[self.order[-1]])
@@ -57,10 +57,10 @@ class Layout:
 
     def on_grid(self, measured: Any) -> Any:
         """Turn an array of NumPy or JAX from [rounds, *own and lanes] to [*tile, rounds, *own]."""
-        own, lanes = self.loop.lanes.split(tuple(range(1, measured.ndim)))
-        values = self._unpacked(measured.transpose(0, *own, *lanes))
-        lanes_first = (np.argsort(self.order) + 1 + len(own)).tolist()
-        values = values.transpose(*lanes_first, *range(1 + len(own)))
+        own_axes, lanes = self.loop.lanes.split(tuple(range(1, measured.ndim)))
+        values = self._unpacked(measured.transpose(0, *own_axes, *lanes))
+        lanes_first = (np.argsort(self.order) + 1 + len(own_axes)).tolist()
+        values = values.transpose(*lanes_first, *range(1 + len(own_axes)))
         return values[
             tuple(slice(None) if a in self.order else None for a in range(len(self.tile)))
         ]
@@ -75,7 +75,10 @@ class Layout:
 
 
 def cpu_layout(grid: Shape, needs: Survey, checkpoints: np.ndarray, workers: int) -> Layout:
-    """Arrays are [outer lanes, experts, inner lane], or end with the experts if those are many."""
+    """Choose tiles that stay in a core's cache, and whose inner loops vectorise.
+
+    Arrays are [outer lanes, experts, inner lane], or end with the experts if those are many.
+    """
     room = max(1, _CPU_TILE_RUNS_TIMES_EXPERTS // needs.longest_axis)
     *cell_axes, seed_axis = range(len(grid))
     cell_axes.sort(key=lambda axis: -grid[axis])
@@ -95,7 +98,7 @@ def cpu_layout(grid: Shape, needs: Survey, checkpoints: np.ndarray, workers: int
     for axis in outer if has_inner else (*cell_axes, seed_axis):
         space = room if axis == seed_axis else cell_room
         tile[axis] = even_share(grid[axis], space // math.prod(tile))
-    tile = _shared_out(grid, tile, workers, keep=inner if has_inner else None)
+    tile = _cut_for_workers(grid, tile, workers, keep=inner if has_inner else None)
 
     order = [axis for axis in (*reversed(outer), inner) if tile[axis] > 1]
     packing = 1
@@ -112,7 +115,9 @@ def cpu_layout(grid: Shape, needs: Survey, checkpoints: np.ndarray, workers: int
         _block_length(block, checkpoints),
         one_kernel=needs.primitives <= _ONE_KERNEL_PRIMITIVES and bool(cpu_options()),
     )
-    return Layout(tuple(tile), tuple(order), packing, loop, _per_call(tile, needs, checkpoints))
+    return Layout(
+        tuple(tile), tuple(order), packing, loop, _checkpoints_per_call(tile, needs, checkpoints)
+    )
 
 
 def accelerator_layout(
@@ -123,7 +128,7 @@ def accelerator_layout(
     memory: int,
     summarised: bool = False,
 ) -> Layout:
-    """Every operation launches a kernel, so tiles are as wide as half of `memory` allows."""
+    """Choose tiles as wide as half of `memory` allows, since every operation launches a kernel."""
     bytes_per_run = (
         _STATE_COPIES * needs.state_bytes
         + _GPU_BLOCK * needs.data_bytes
@@ -136,31 +141,37 @@ def accelerator_layout(
     tile = [1] * len(grid)
     for axis, length in enumerate(grid):
         tile[axis] = even_share(length, room // math.prod(tile))
-    tile = _shared_out(grid, tile, workers, keep=None)
+    tile = _cut_for_workers(grid, tile, workers, keep=None)
     order = sorted((axis for axis in range(len(grid)) if tile[axis] > 1), key=tile.__getitem__)
     lanes = Lanes(0, len(order)) if math.prod(tile) >= needs.longest_axis else Lanes(len(order), 0)
     block = _block_length(_GPU_BLOCK, checkpoints)
     loop = Loop(replace(lanes, blends=True), block, unroll=min(_GPU_UNROLL, block))
-    per_call = _per_call(tile, needs, checkpoints, memory if summarised else _GPU_BYTES_PER_CALL)
+    per_call = _checkpoints_per_call(
+        tile, needs, checkpoints, memory if summarised else _GPU_BYTES_PER_CALL
+    )
     return Layout(tuple(tile), tuple(order), 1, loop, per_call)
 
 
 def _block_length(most: int, checkpoints: np.ndarray) -> int:
-    """A checkpoint wastes the rest of its block. In a block of 1, XLA would repeat draws."""
+    """Choose how many rounds of data to draw at a time.
+
+    A checkpoint wastes the rest of its block. With a block of 1, XLA would repeat draws.
+    """
     return max(
         2, _power_of_two(min(most, _LONGEST_BLOCK, checkpoints[-1] // (8 * len(checkpoints))))
     )
 
 
-def _per_call(
+def _checkpoints_per_call(
     tile: list[int], needs: Survey, checkpoints: np.ndarray, most_bytes: int = _BYTES_PER_CALL
 ) -> int:
+    """Choose how many checkpoints one call may measure, within `most_bytes` of results."""
     affordable = most_bytes // (math.prod(tile) * needs.checkpoint_bytes)
     return _power_of_two(min(2 * len(checkpoints) - 1, _CHECKPOINTS_PER_CALL, affordable))
 
 
 def _vector_length(length: int, most: int, workers: int) -> int:
-    """An even share of an odd number of vectors, whose strides spread over the cache."""
+    """Cut an axis evenly into odd numbers of vectors, whose strides spread over the cache."""
     if length <= most:
         return length
     most = ((most // _VECTOR - 1) | 1) * _VECTOR
@@ -168,7 +179,7 @@ def _vector_length(length: int, most: int, workers: int) -> int:
     return max(_SHORTEST_CUT, (-(-length // (pieces * _VECTOR)) | 1) * _VECTOR)
 
 
-def _shared_out(grid: Shape, tile: list[int], workers: int, keep: int | None) -> list[int]:
+def _cut_for_workers(grid: Shape, tile: list[int], workers: int, keep: int | None) -> list[int]:
     """Cut tiles until every worker has one: along the seeds if possible, and `keep` last."""
     for axis in sorted(range(len(grid)), key=lambda axis: (axis == keep, -axis)):
         others = math.prod(-(-grid[a] // tile[a]) for a in range(len(grid)) if a != axis)
@@ -179,5 +190,5 @@ def _shared_out(grid: Shape, tile: list[int], workers: int, keep: int | None) ->
 
 
 def _power_of_two(most: int) -> int:
-    """Few distinct lengths mean few compilations."""
+    """Round down to a power of two, since few distinct lengths mean few compilations."""
     return 1 << (max(1, int(most)).bit_length() - 1)

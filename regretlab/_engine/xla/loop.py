@@ -1,4 +1,4 @@
-"""The loop over rounds for one tile, and how it is compiled."""
+"""Defines XLA's loop over the rounds of one tile, and how that loop is compiled."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ _CHEAP_TO_COPY = 128  # entries
 
 @dataclass(frozen=True)
 class Loop:
-    """How a tile is looped over. None of this changes the data, or results beyond rounding."""
+    """Says how a tile is looped over. None of it changes the data, or results beyond rounding."""
 
     lanes: Lanes
     block: int  # rounds of data drawn at a time
@@ -47,16 +47,18 @@ class Compiled(NamedTuple):
 
 
 def cpu_options() -> dict[str, Any]:
+    """Return the options with which XLA compiles any of our code for a CPU."""
     return _if_accepted(*_NO_LIBRARY_FUSION)
 
 
 def quick_cpu_options() -> dict[str, Any]:
-    """For code that takes longer to compile than to run."""
+    """Return XLA's options for CPU code that takes longer to compile than to run."""
     return cpu_options() | _if_accepted(*_QUICK_COMPILE)
 
 
 @cache
 def compiled(platform: str, one_kernel: bool) -> Compiled:
+    """Return `start` and `advance`, jitted with the options that suit a platform."""
     options = cpu_options() | _if_accepted(*_WIDEST_VECTORS) if platform == "cpu" else {}
     quick = options | quick_cpu_options() if platform == "cpu" else {}
     jit: Any = StoredJit if platform == "cpu" else partial(jax.jit, static_argnums=0)
@@ -67,8 +69,8 @@ def compiled(platform: str, one_kernel: bool) -> Compiled:
 
 
 @cache
-def _if_accepted(name: str, value: Any) -> dict[str, Any]:
-    """These options come and go between releases, so do without one that the compiler refuses."""
+def _if_accepted(name: str, value: object) -> dict[str, Any]:
+    """Return a compiler option, or none if this release of XLA refuses it."""
     if host_device().platform != "cpu":
         return {}
     try:
@@ -80,14 +82,14 @@ def _if_accepted(name: str, value: Any) -> dict[str, Any]:
 
 
 def start(loop: Loop, game: TracedGame) -> Progress:
-    """The state before round 1, each leaf over just the lanes that it will come to depend on."""
+    """Return the state before round 1, each leaf over just the lanes that it will depend on."""
     t = jnp.ones((), jnp.int64)
 
     def one_round(state: Any) -> Any:
         memory, data = loop.lanes.shapes(_draw, game, state[0], loop.lanes.shared(t))
         return memory, loop.lanes.shapes(_play, game, state[1], data, loop.lanes.shared(t))
 
-    def widen(leaf: jax.Array, later: Any) -> jax.Array:
+    def widen(leaf: jax.Array, later: jax.ShapeDtypeStruct) -> jax.Array:
         shape = np.broadcast_shapes(leaf.shape, later.shape)
         return jnp.broadcast_to(leaf, shape).astype(later.dtype)
 
@@ -102,9 +104,10 @@ def start(loop: Loop, game: TracedGame) -> Progress:
 def advance(
     loop: Loop, game: TracedGame, progress: Progress, checkpoints: jax.Array, count: jax.Array
 ) -> tuple[Progress, dict[str, jax.Array]]:
-    """Play to each of the first `count` checkpoints and measure: variables [checkpoints, …].
+    """Play to each of the first `count` checkpoints, and return the state and what was measured.
 
-    They are data, so other checkpoints or another horizon compile nothing.
+    The variables are [checkpoints, …]. The checkpoints are data, so changing them or the horizon
+    compiles nothing.
     """
     lanes = loop.lanes
 
@@ -126,9 +129,12 @@ def advance(
 
 
 def _play_until(loop: Loop, game: TracedGame, progress: Progress, end: jax.Array) -> Progress:
+    """Play the rounds before `end`, a block at a time."""
     lanes = loop.lanes
 
-    def play_block(progress: Progress, count: Any, unroll: int | None = None) -> Progress:
+    def play_block(
+        progress: Progress, count: int | jax.Array, unroll: int | None = None
+    ) -> Progress:
         memory, block = _draw_block(loop, game, progress, count)
         types = [x.dtype for x in block]
         if loop.unroll > 1:  # a GPU's speed is that of its memory, so a coin takes only a byte
@@ -139,8 +145,8 @@ def _play_until(loop: Loop, game: TracedGame, progress: Progress, end: jax.Array
                 lambda x: lax.dynamic_index_in_dim(x, index, lanes.axis(0), keepdims=False), block
             )
             data = [x.astype(dtype) for x, dtype in zip(data, types, strict=True)]
-            carry = _like(carry, lanes.map(_play, game, carry, data, lanes.shared(t + index)))
-            return _written_last(lanes, carry) if loop.one_kernel else carry
+            carry = _cast_like(carry, lanes.map(_play, game, carry, data, lanes.shared(t + index)))
+            return _write_largest_last(lanes, carry) if loop.one_kernel else carry
 
         t = progress.t
         carry = lax.fori_loop(0, count, play_round, progress.carry, unroll=unroll)
@@ -162,8 +168,13 @@ def _play_until(loop: Loop, game: TracedGame, progress: Progress, end: jax.Array
     return _as_one_kernel(play_all, progress) if loop.one_kernel else play_all(progress)
 
 
-def _draw_block(loop: Loop, game: TracedGame, progress: Progress, count: Any) -> tuple[Any, Any]:
-    """The memory after `count` rounds, and their data along a first own axis of `loop.block`."""
+def _draw_block(
+    loop: Loop, game: TracedGame, progress: Progress, count: int | jax.Array
+) -> tuple[Any, Any]:
+    """Return the memory after `count` rounds, and their data along a new first own axis.
+
+    That axis always has the length `loop.block`.
+    """
     lanes = loop.lanes
     if progress.memory is None:
         rounds = lanes.shared(progress.t + jnp.arange(loop.block))
@@ -172,15 +183,15 @@ def _draw_block(loop: Loop, game: TracedGame, progress: Progress, count: Any) ->
     @jax.jit
     def draw(memory: Any, t: jax.Array) -> tuple[Any, Any]:
         later, data = lanes.map(_draw, game, memory, lanes.shared(t))
-        return _like(memory, later), data
+        return _cast_like(memory, later), data
 
     def draw_round(index: jax.Array, state: Any) -> Any:
         memory, data = draw(state[0], progress.t + index)
         return memory, _put(state[1], data, index, lanes.axis(0))
 
-    def blank(x: Any) -> jax.Array:
-        own, lane_shape = lanes.split(x.shape)
-        return jnp.zeros(lanes.join((loop.block, *own), lane_shape), x.dtype)
+    def blank(x: jax.ShapeDtypeStruct) -> jax.Array:
+        own_shape, lane_shape = lanes.split(x.shape)
+        return jnp.zeros(lanes.join((loop.block, *own_shape), lane_shape), x.dtype)
 
     block = jax.tree.map(blank, jax.eval_shape(draw, progress.memory, progress.t)[1])
     return lax.fori_loop(0, count, draw_round, (progress.memory, block))
@@ -206,7 +217,7 @@ def _as_one_kernel(function: Callable[[Progress], Progress], progress: Progress)
     return jax.tree.unflatten(jax.tree.structure(progress), results)
 
 
-def _written_last(lanes: Lanes, carry: Any) -> Any:
+def _write_largest_last(lanes: Lanes, carry: Any) -> Any:
     """Make the largest leaf wait for the running totals, so that XLA can update it in place.
 
     XLA copies a buffer each round unless all that reads it is ordered before its update. `x < x`
@@ -216,10 +227,10 @@ def _written_last(lanes: Lanes, carry: Any) -> Any:
     index = max(range(len(leaves)), key=lambda i: leaves[i].size)
     if (largest := leaves[index]).size <= _CHEAP_TO_COPY:
         return carry
-    own, lane_shape = lanes.split(largest.shape)
+    own_shape, lane_shape = lanes.split(largest.shape)
     for leaf in leaves:
-        if own and lanes.split(leaf.shape) == ((), lane_shape) and leaf.dtype == jnp.float64:
-            never = (leaf < leaf).reshape(lanes.join((1,) * len(own), lane_shape))
+        if own_shape and lanes.split(leaf.shape) == ((), lane_shape) and leaf.dtype == jnp.float64:
+            never = (leaf < leaf).reshape(lanes.join((1,) * len(own_shape), lane_shape))
             largest = jnp.where(never, jnp.zeros_like(largest), largest)
     leaves[index] = largest
     return jax.tree.unflatten(structure, leaves)
@@ -233,7 +244,8 @@ def _put(buffers: Any, values: Any, index: jax.Array, axis: int) -> Any:
     )
 
 
-def _like(template: Any, tree: Any) -> Any:
+def _cast_like(template: Any, tree: Any) -> Any:
+    """Give a tree's arrays the shapes and types of those in `template`."""
     return jax.tree.map(lambda a, b: jnp.broadcast_to(b, a.shape).astype(a.dtype), template, tree)
 
 

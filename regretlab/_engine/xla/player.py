@@ -2,20 +2,19 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import jax
 import numpy as np
 
-from regretlab._engine.batches import Batch, Box, OnDevice
+from regretlab._engine.batches import Batch, Box, Device, OnDevice
 from regretlab._engine.traces import TracedGame
 from regretlab._engine.xla.layout import Layout, accelerator_layout, cpu_layout
 from regretlab._engine.xla.loop import compiled
 
-_ASSUMED_BYTES = 2**33  # of a device that does not say; tiles are halved if it has less
+_ASSUMED_BYTES = 2**33  # of a device that reports no limit; tiles are halved if it has less
 
 
-def choose_layout(batch: Batch, workers: Sequence[Any]) -> Layout:
+def choose_layout(batch: Batch, workers: Sequence[Device]) -> Layout:
     needs = batch.steps.survey
     if workers[0].platform == "cpu":
         return cpu_layout(batch.grid, needs, batch.checkpoints, len(workers))
@@ -30,27 +29,30 @@ def choose_layout(batch: Batch, workers: Sequence[Any]) -> Layout:
 
 
 def cut_tile(leaf: np.ndarray, corner: Sequence[int], layout: Layout) -> np.ndarray:
-    """A leaf's part of the tile at `corner`, with the layout's lanes.
+    """Return a leaf's part of the tile at `corner`, with its axes in the layout's order.
 
-    A tile that overhangs the grid repeats the last run, so that all tiles compile as one.
+    A tile that overhangs the grid repeats the last run, so that all tiles share one compilation.
     """
-    own = leaf.ndim - len(corner)
-    for axis, (first, length) in enumerate(zip(corner, layout.tile, strict=True), start=own):
+    own_rank = leaf.ndim - len(corner)
+    for axis, (first, length) in enumerate(zip(corner, layout.tile, strict=True), start=own_rank):
         if leaf.shape[axis] > 1:
             leaf = leaf.take(range(first, first + length), axis, mode="clip")
-    unused = [own + axis for axis in range(len(corner)) if axis not in layout.order]
-    leaf = leaf.transpose(*range(own), *(own + axis for axis in layout.order), *unused)
-    leaf = layout.packed(leaf.reshape(leaf.shape[: own + len(layout.order)]))
-    return leaf.transpose(layout.loop.lanes.join(tuple(range(own)), tuple(range(own, leaf.ndim))))
+    unused = [own_rank + axis for axis in range(len(corner)) if axis not in layout.order]
+    leaf = leaf.transpose(*range(own_rank), *(own_rank + axis for axis in layout.order), *unused)
+    leaf = layout.packed(leaf.reshape(leaf.shape[: own_rank + len(layout.order)]))
+    return leaf.transpose(
+        layout.loop.lanes.join(tuple(range(own_rank)), tuple(range(own_rank, leaf.ndim)))
+    )
 
 
 class XlaPlayer:
-    def __init__(self, batch: Batch, layout: Layout, device: Any) -> None:
+    def __init__(self, batch: Batch, layout: Layout, device: Device) -> None:
         self.layout, self.device = layout, device
         self.steps, self.leaves = batch.steps, jax.tree.leaves(batch.game)
         self.placed: dict[int, jax.Array] = {}
 
     def play(self, box: Box, calls: Iterable[np.ndarray]) -> Iterator[OnDevice]:
+        """Play a tile, and yield its variables for each array of checkpoints in `calls`."""
         layout, game = self.layout, self._game(box)
         start, advance = compiled(self.device.platform, layout.loop.one_kernel)
         progress = start(layout.loop, game)
@@ -65,7 +67,7 @@ class XlaPlayer:
         return TracedGame(self.steps, leaves)
 
     def _place(self, index: int, corner: Sequence[int]) -> jax.Array:
-        """A leaf that all tiles share, such as a table, is sent to the device once."""
+        """Put a leaf's part of a tile on the device. One that all tiles share is sent only once."""
         leaf = self.leaves[index]
         if index not in self.placed or math.prod(leaf.shape[leaf.ndim - len(corner) :]) > 1:
             self.placed[index] = jax.device_put(cut_tile(leaf, corner, self.layout), self.device)

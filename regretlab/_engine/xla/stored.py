@@ -1,10 +1,13 @@
-"""`jax.jit` for a CPU, through the cache on disk. JAX's own cache is a setting of the user's."""
+"""Provides a `jax.jit` that keeps its CPU code in our cache on disk.
+
+JAX's own cache is not turned on for this, because that setting belongs to the user.
+"""
 
 import copyreg
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -15,6 +18,7 @@ import jaxlib
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 from regretlab._engine import cache
+from regretlab._engine.batches import Device
 from regretlab._engine.native.graph import Unsupported
 from regretlab._engine.native.machine import this_processor
 from regretlab._engine.traces import Fingerprint, digest, fingerprint
@@ -25,9 +29,10 @@ _fingerprints = WeakKeyDictionary[Any, Fingerprint]()  # by trace
 
 
 def _pickle_layout_by_name() -> None:
-    """JAX 0.12.2 compares an array's default layout by identity, but pickles a copy of it.
+    """Make JAX's default layout of arrays survive pickling as the same object.
 
-    The results of code that was loaded from disk could then not enter a loop.
+    JAX 0.12.2 compares it by identity, but pickles a copy. The results of code that was loaded from
+    disk could then not enter a loop.
     """
     layout = getattr(jax.core.ShapedArray((), bool), "layout", None)
     if layout and getattr(sys.modules[type(layout).__module__], repr(layout), None) is layout:
@@ -38,13 +43,16 @@ _pickle_layout_by_name()
 
 
 def _jax_keeps_code() -> bool:
-    """What JAX loads from its own cache cannot be stored again: it would lack its machine code."""
+    """Say whether the user has turned on JAX's own cache.
+
+    What JAX loads from there cannot be stored again, as it would lack its machine code.
+    """
     settings = jax.config.values
     return bool(settings["jax_compilation_cache_dir"] and settings["jax_enable_compilation_cache"])
 
 
 class StoredJit:
-    """The function's first argument is static."""
+    """A jitted function whose first argument is static, and whose code is cached on disk."""
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         # Were unused arguments dropped, two programs with one text might read different ones.
@@ -58,12 +66,12 @@ class StoredJit:
         if device is None or isinstance(device, str):
             device = jax.local_devices(backend=device)[0]
         with self.lock:
-            found, key = self.loaded.setdefault(traced.jaxpr, {}), (traced.in_tree, device)
-            if key not in found:
-                found[key] = self._compiled(traced, device)
-        return found[key](*args)
+            executables, key = self.loaded.setdefault(traced.jaxpr, {}), (traced.in_tree, device)
+            if key not in executables:
+                executables[key] = self._compiled(traced, device)
+        return executables[key](*args)
 
-    def _compiled(self, traced: Any, device: Any) -> Any:
+    def _compiled(self, traced: jax.stages.Traced, device: Device) -> Any:
         lowered, fresh = traced.lower(), []
 
         def compile_it() -> bytes:
@@ -73,7 +81,9 @@ class StoredJit:
         if _jax_keeps_code():
             return lowered.compile()
         text = lowered.as_text()
-        if device.platform == "cpu" and "callback" not in text:  # that holds a local address
+        if (
+            device.platform == "cpu" and "callback" not in text
+        ):  # a callback is an address in this process
             with suppress(Unsupported, ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
                 flags, versions = os.environ.get("XLA_FLAGS"), (jax.__version__, jaxlib.__version__)
                 program = text, digest(*constants_of(traced.jaxpr))
@@ -94,7 +104,7 @@ class WatchedJit(StoredJit):
         with in_edition(edition_of(args[0])):
             return super().__call__(static, *args)
 
-    def _compiled(self, traced: Any, device: Any) -> Any:
+    def _compiled(self, traced: jax.stages.Traced, device: Device) -> Any:
         trees = traced.in_tree, jax.tree.structure(traced.out_info)
         if traced.jaxpr not in _fingerprints:
             _fingerprints[traced.jaxpr] = fingerprint((traced.jaxpr,))
@@ -107,5 +117,6 @@ class WatchedJit(StoredJit):
 
 
 @lru_cache(maxsize=256)
-def _kept_for(*program: Any) -> list[Any]:
+def _kept_for(*program: Hashable) -> list[Any]:
+    """Return the list that holds a program's jaxpr and compiled code. It is empty at first."""
     return []
