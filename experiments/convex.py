@@ -38,7 +38,7 @@ class Check(NamedTuple):
 
 
 def adam_drift(b1: np.ndarray, b2: np.ndarray) -> np.ndarray:
-    """[b1, b2]: how far Adam moves in a period at rate 1, once its averages repeat."""
+    """Return how far Adam moves in a period at rate 1, once its averages repeat, as [b1, b2]."""
     ago = np.arange(len(PERIOD))
 
     def averages(decay: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -115,7 +115,10 @@ def square_root(ax: Any, seeds: int, horizons: np.ndarray = HORIZONS) -> Iterato
 
 
 def strongly_convex(ax: Any, seeds: int, horizons: np.ndarray = HORIZONS) -> Iterator[Check]:
-    """At the rate 1/t it plays the mean of the past corners, and expects (1 + Σ_{t<n} 1/t)/2."""
+    """Check gradient descent at the rate 1/t against its exact mean regret.
+
+    It plays the mean of the past corners, so it expects a regret of (1 + Σ_{t<n} 1/t)/2.
+    """
     options = {"rounds": horizons[-1], "checkpoints": horizons, "seeds": seeds}
     result = rl.simulate(rl.OGD(rl.Decay(1, 1)), RandomCorners(), **options)
     rl.plot.regret(result, comparator=False, ax=ax).set(title="OGD, strongly convex", xscale="log")
@@ -128,9 +131,10 @@ def strongly_convex(ax: Any, seeds: int, horizons: np.ndarray = HORIZONS) -> Ite
 
 
 def portfolios(ax: Any, seeds: int, horizons: np.ndarray = HORIZONS) -> Iterator[Check]:
-    """The log loss's Hessian is ggᵀ, so the Newton step is stochastic approximation with gain 1/γ.
+    """Check the growth of the online Newton step's regret on portfolios against its limit.
 
-    Its limiting variance makes regret grow by (d − 1)/(2γ(2 − γ)) for each unit of ln n.
+    The log loss's Hessian is ggᵀ, so the step is stochastic approximation with gain 1/γ. Its
+    limiting variance makes regret grow by (d − 1)/(2γ(2 − γ)) for each unit of ln n.
     """
     options = {"rounds": horizons[-1], "checkpoints": horizons, "seeds": seeds}
     result = rl.simulate(rl.OnlineNewton(), Market(), **options)
@@ -157,7 +161,7 @@ def tracking(ax: Any, seeds: int, rounds: int = 20_000, switches: int = 19) -> I
 
 
 def study(out: Path, seeds: int) -> pd.DataFrame:
-    """Writes convex.csv, convex.png and convex.pdf, and returns the checks."""
+    """Write convex.csv, convex.png and convex.pdf, and return the checks."""
     figure, (top, bottom) = plt.subplots(2, 3, figsize=(14, 8), layout="constrained")
     checks = list(adam(top[:2]))
     parts = square_root, strongly_convex, portfolios, tracking

@@ -25,7 +25,7 @@ MULTIPLES, SHARES = (0.1, 0.3, 1, 3, 10), (0.001, 0.01, 0.1, 1)
 
 
 def gdp_growth() -> pd.Series:
-    """Per cent, at an annual rate."""
+    """Return quarterly growth in per cent, at an annual rate."""
     table = sm.datasets.macrodata.load_pandas().data
     quarters = pd.PeriodIndex.from_fields(
         year=table.year.astype(int), quarter=table.quarter.astype(int), freq="Q"
@@ -44,7 +44,7 @@ def likelihood_rate(growth: pd.Series) -> float:
 
 
 def forecasts(growth: pd.Series, order: int) -> pd.DataFrame:
-    """One quarter ahead. The first column is the baseline."""
+    """Return each method's forecasts one quarter ahead. The first column is the baseline."""
     beta, pool = likelihood_rate(growth), rl.Growing(rl.AR(order), PERIOD)
     players = {
         f"AR({order}) on all past data": (rl.Hedge(beta), rl.AR(order)),
@@ -56,7 +56,10 @@ def forecasts(growth: pd.Series, order: int) -> pd.DataFrame:
 
 
 def summary(errors: pd.DataFrame) -> pd.DataFrame:
-    """Squared errors are dependent, so the standard errors are Newey and West's, over a year."""
+    """Compare each method's mean square error with the baseline's.
+
+    Squared errors are dependent, so the standard errors are Newey and West's, over a year.
+    """
     rows = {}
     for name, column in errors.items():
         difference = column - errors.iloc[:, 0]
@@ -69,7 +72,7 @@ def summary(errors: pd.DataFrame) -> pd.DataFrame:
 
 
 def sensitivity(growth: pd.Series, order: int) -> pd.DataFrame:
-    """Mean square error over a grid. Its best cell is known only in hindsight."""
+    """Return the mean square error over a grid, whose best cell is known only in hindsight."""
     grid = rl.GrowingShare(likelihood_rate(growth) * np.array(MULTIPLES), SHARES)
     result = run(grid, growth, rl.Growing(rl.AR(order), PERIOD))
     table = (result.loss.isel(t=-1) / result.sizes["t"]).to_pandas()

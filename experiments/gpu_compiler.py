@@ -71,7 +71,7 @@ class Instruction(NamedTuple):
 
     @property
     def trips(self) -> int | None:
-        """How often a loop runs, if the compiler knows."""
+        """The number of times that a loop runs, or None if the compiler does not know it."""
         count = re.search(r'"known_trip_count":\{"n":"(\d+)', self.attributes)
         return int(count[1]) if count else None
 
@@ -115,7 +115,7 @@ class Program:
         return total
 
     def _traffic(self, kernel: str) -> float:
-        """A kernel that slices an operand, or updates a slice of it, moves only that slice."""
+        """Return the bytes that a kernel moves. Of a sliced operand, only the slice counts."""
         body = self.computations[kernel]
         sizes = {x.name: x.size for x in body}
 

@@ -43,7 +43,7 @@ class Drifting(rl.Regime):
 
 
 def fixtures(rounds: int) -> dict[str, tuple[rl.Regime, int]]:
-    """Each kind of data with its budget, which is how often its best expert changes."""
+    """Return each kind of data with its budget, which is how often its best expert changes."""
     return {
         "IID": (rl.IID(experts=EXPERTS), 0),
         "switching": (rl.Switching(EXPERTS, SWITCHES), SWITCHES),
@@ -53,7 +53,10 @@ def fixtures(rounds: int) -> dict[str, tuple[rl.Regime, int]]:
 
 
 def league(field: Mapping[str, rl.Forecaster], rounds: int, seeds: int) -> pd.DataFrame:
-    """A row for each kind of data and forecaster. `behind` is paired with that data's winner."""
+    """Return a row of results for each kind of data and each forecaster.
+
+    `behind` is the mean paired difference from the best forecaster on that data.
+    """
     tables = {}
     for kind, (regime, budget) in fixtures(rounds).items():
         tree = rl.simulate(field, regime, rounds=rounds, seeds=seeds, budget=budget, checkpoints=1)
@@ -75,7 +78,7 @@ def league(field: Mapping[str, rl.Forecaster], rounds: int, seeds: int) -> pd.Da
 
 
 def standings(table: pd.DataFrame) -> pd.DataFrame:
-    """Mean regret by forecaster and kind of data, best mean rank first."""
+    """Return the mean regret by forecaster and kind of data, with the best mean rank first."""
     wide = table["regret"].unstack("data")[table.index.unique("data")]
     wide["mean rank"] = table["rank"].groupby("forecaster").mean()
     return wide.sort_values("mean rank", kind="stable")

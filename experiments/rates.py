@@ -28,7 +28,7 @@ GAP = {"best": 0.3, "rest": 0.5}
 
 
 def exact_tied_regret(rounds: int, experts: int) -> float:
-    """Every forecaster expects to lose n/2, and the best expert the least of q binomials."""
+    """Return the expected regret on fair coins: n/2 less the expected least of q binomials."""
     return rounds / 2 - (binom.sf(np.arange(rounds), rounds, 0.5) ** experts).sum()
 
 
@@ -53,7 +53,7 @@ def against_experts(experts: Sequence[int], seeds: int) -> dict[str, xr.Dataset]
 def study(
     out: Path, seeds: int, horizons: Sequence[int] = HORIZONS, experts: Sequence[int] = EXPERTS
 ) -> pd.DataFrame:
-    """Writes rates.csv, rates.png and rates.pdf, and returns the fitted exponents."""
+    """Write rates.csv, rates.png and rates.pdf, and return the fitted exponents."""
     tied, gap = against_horizon(TIED, horizons, seeds), against_horizon(GAP, horizons, seeds)
     wide = against_experts(experts, seeds)
     in_n = exponent(horizons, [exact_tied_regret(n, FIXED_EXPERTS) for n in horizons])

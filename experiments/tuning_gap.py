@@ -62,7 +62,7 @@ def study(
     gaps: Sequence[float] = GAPS,
     switches: Sequence[int] = SWITCHES,
 ) -> pd.DataFrame:
-    """Writes tuning_gap.csv, tuning_gap.png and tuning_gap.pdf, and returns the table."""
+    """Write tuning_gap.csv, tuning_gap.png and tuning_gap.pdf, and return the table."""
     out.mkdir(parents=True, exist_ok=True)
     table = pd.DataFrame([one_cell(gap, k, rounds, seeds) for k in switches for gap in gaps])
     table.to_csv(out / "tuning_gap.csv", index=False)

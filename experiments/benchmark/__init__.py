@@ -1,1 +1,1 @@
-"""Speed and memory, measured as ratios to baselines in the same run."""
+"""Measures speed and memory, as ratios to baselines in the same run."""

@@ -1,4 +1,4 @@
-"""EXP3 and UCB1 beside NumPy vectorised over seeds, and beside river's bandits."""
+"""Times EXP3 and UCB1 against NumPy vectorised over seeds, and against river's bandits."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,7 +14,10 @@ ROUNDS, SEEDS, RIVER_SEEDS = 10_000, 1024, 4
 
 
 def numpy_exp3(rounds: int, seeds: int) -> np.ndarray:
-    """Each seed's regret. Arrays are [arms, seeds], and only the played arm's weight is updated."""
+    """Return each seed's regret under EXP3.
+
+    Arrays are [arms, seeds], and only the played arm's weight is updated.
+    """
     arms, runs, rng = len(MEANS), np.arange(seeds), np.random.default_rng(0)
     beta = np.sqrt(2 * np.log(arms) / (rounds * arms))
     weights, totals, paid = np.ones((arms, seeds)), np.zeros((arms, seeds)), np.zeros(seeds)
@@ -25,15 +28,15 @@ def numpy_exp3(rounds: int, seeds: int) -> np.ndarray:
         for arm in range(1, arms):  # over three times as fast as cumsum along this axis
             np.add(edges[arm - 1], weights[arm], out=edges[arm])
         played = (edges[:-1] <= rng.random(seeds) * edges[-1]).sum(axis=0) * seeds + runs
-        loss, own = losses.take(played), weights.take(played)
-        weights.put(played, own * np.exp(-beta * loss * edges[-1] / own))
+        loss, weight = losses.take(played), weights.take(played)
+        weights.put(played, weight * np.exp(-beta * loss * edges[-1] / weight))
         totals += losses
         paid += loss
     return paid - totals.min(axis=0)
 
 
 def numpy_ucb1(rounds: int, seeds: int) -> np.ndarray:
-    """Each seed's regret. Arrays are [seeds, arms], as that is where `argmin` is fastest."""
+    """Return each seed's regret under UCB1. Arrays are [seeds, arms], where `argmin` is fastest."""
     arms, rng = len(MEANS), np.random.default_rng(0)
     firsts = np.arange(seeds) * arms
     sums, pulls, totals = np.zeros((3, seeds, arms))
@@ -50,7 +53,7 @@ def numpy_ucb1(rounds: int, seeds: int) -> np.ndarray:
 
 
 def river_runs(policy: Callable[[int], Any], rounds: int, seeds: int) -> None:
-    """One run after another, on rewards that are drawn ahead."""
+    """Play river's policy on one seed after another, with rewards that are drawn ahead."""
     arms = list(range(len(MEANS)))
     for seed in range(seeds):
         learner = policy(seed)

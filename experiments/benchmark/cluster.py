@@ -1,4 +1,4 @@
-"""The efficiency of two workers, and what a million chunks cost whoever hands them out.
+"""Measures the efficiency of two workers, and the cost of coordinating a million chunks.
 
 Linux only. The second part stubs the work out, and makes each chunk a single run.
 """
@@ -41,7 +41,7 @@ def rows() -> Iterator[Row]:
 
 
 def efficiency(seeds: int = _SEEDS) -> Iterator[Row]:
-    """Each worker is held to one core. What hands out Dask's chunks must share the two."""
+    """Time two workers against one, each pinned to a core. Dask's scheduler shares those cores."""
     cores = sorted(os.sched_getaffinity(0))[:2]
     with TemporaryDirectory() as name:
         config = write_config(Path(name, "study.toml"), _ROUNDS, seeds)
@@ -88,7 +88,7 @@ def overheads(chunks: int = 10**6) -> Iterator[Row]:
 
 
 def print_costs(chunks: int, on_disk: bool) -> None:
-    """Of each stage, the CPU seconds, and the process's peak megabytes so far."""
+    """Print the CPU seconds of each stage, and the process's peak megabytes after it."""
 
     def measured(work: Callable[[], Any]) -> Any:
         started, result = time.process_time(), work()
@@ -134,7 +134,7 @@ class _Idle(workers.ThisProcess):
 
 
 def _link_chunks(plan: Plan, folder: Path) -> None:
-    """A box's chunks are names of one file, to spare the disk."""
+    """Store a box's chunks as hard links to one file, to save disk space."""
     folder.mkdir()
     for box in range(_CELLS):
         first = write_chunk(folder, box, range(1), _no_work().arrays, "native")

@@ -1,4 +1,4 @@
-"""Projected gradient descent on a regression: beside the textbook JAX version, and beside PyNOL.
+"""Times projected gradient descent on a regression, against textbook JAX and against PyNOL.
 
 Both give only losses. `simulate` also finds the best fixed point, dynamic regret and risks, at 64
 checkpoints. The textbook version draws its own data, so its mean losses must agree with ours to
@@ -21,7 +21,7 @@ PEER_RATES = RATES[::21]
 
 
 def textbook(rounds: int, seeds: int) -> Callable[[], jax.Array]:
-    """`jit` of nested `vmap` over `lax.scan`, in JAX's default float32: final losses."""
+    """Return a function for the final losses, as `jit` of `vmap` over `lax.scan` in float32."""
 
     def run(rate: jax.Array, key: jax.Array) -> jax.Array:
         keys = jax.random.split(key, 3)
@@ -47,7 +47,7 @@ def square_loss(x: jax.Array, row: tuple) -> jax.Array:
 
 
 def with_pynol(features: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-    """The total losses [rates, rounds], one run after another on one core."""
+    """Return PyNOL's total losses [rates, rounds], playing one run after another on one core."""
     from pynol.environment.domain import Ball
     from pynol.environment.environment import Environment
     from pynol.learner.base import OGD
@@ -55,7 +55,7 @@ def with_pynol(features: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
 
     losses = [partial(square_loss, row=row) for row in zip(features, outcomes, strict=True)]
     learners = (OGD(Ball(DIMENSION), rate, prior=np.zeros(DIMENSION)) for rate in PEER_RATES)
-    runs = [online_learning(len(losses), Environment(losses), own)[1] for own in learners]
+    runs = [online_learning(len(losses), Environment(losses), learner)[1] for learner in learners]
     return np.cumsum(runs, axis=1)
 
 
@@ -81,10 +81,13 @@ def _beside_pynol(rounds: int) -> Iterator[Row]:
     features = random.normal(size=(rounds, DIMENSION)) / DIMENSION**0.5
     outcomes = features @ np.full(DIMENSION, 0.3) + NOISE * random.normal(size=rounds)
     given = rl.Convex(square_loss, (features, outcomes), rl.Ball(DIMENSION))  # the ball binds
-    few, found = partial(rl.simulate, rl.OGD(PEER_RATES), given), []
-    peer, own = seconds(lambda: found.append(with_pynol(features, outcomes))), warm_seconds(few)
+    few, peer_losses = partial(rl.simulate, rl.OGD(PEER_RATES), given), []
+    peer, ours = (
+        seconds(lambda: peer_losses.append(with_pynol(features, outcomes))),
+        warm_seconds(few),
+    )
     result = few().isel(seed=0)
-    apart = abs(result.loss.values / found[0][:, result.t.values - 1] - 1).max()
+    apart = abs(result.loss.values / peer_losses[0][:, result.t.values - 1] - 1).max()
     yield Row("losses, relative to PyNOL's", apart, "apart", at_most=1e-9)
-    detail = f"{own:.3f} s against {peer:.2f} s"
-    yield Row(f"{len(PEER_RATES)} rates on given data", peer / own, "× PyNOL", detail=detail)
+    detail = f"{ours:.3f} s against {peer:.2f} s"
+    yield Row(f"{len(PEER_RATES)} rates on given data", peer / ours, "× PyNOL", detail=detail)

@@ -1,4 +1,4 @@
-"""The standard workloads beside the textbook version; memory against the horizon."""
+"""Times the standard workloads against textbook JAX, and measures memory against the horizon."""
 
 from collections.abc import Iterator
 from dataclasses import replace

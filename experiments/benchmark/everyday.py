@@ -1,4 +1,4 @@
-"""Everyday jobs, each as a `simulate` call and as the JAX that a user would write for it.
+"""Defines everyday jobs, each as a `simulate` call and as the JAX that a user would write for it.
 
 A textbook version is `jit` of `vmap` over `lax.scan`, in float32. It draws each seed's data inside
 the `jit`, once for all cells, and returns only each run's total loss.
@@ -129,14 +129,14 @@ def _fixed_share(draw: Draw, key: jax.Array, betas: np.ndarray = BETAS) -> jax.A
 
 
 def _hedge_on_advice(advice: jax.Array, outcomes: jax.Array) -> jax.Array:
-    """Take `advice` as [rounds, experts], or as [experts] if it never changes."""
+    """Return Hedge's square losses. `advice` is [rounds, experts], or [experts] if constant."""
     fixed = advice.ndim == 1
 
     def run(beta: jax.Array) -> jax.Array:
         def step(carry: tuple, row: tuple) -> tuple:
-            (log_weights, total), own, outcome = carry, advice if fixed else row[0], row[1]
-            total += (jax.nn.softmax(log_weights) @ own - outcome) ** 2
-            return (log_weights - beta * (own - outcome) ** 2, total), None
+            (log_weights, total), forecasts, outcome = carry, advice if fixed else row[0], row[1]
+            total += (jax.nn.softmax(log_weights) @ forecasts - outcome) ** 2
+            return (log_weights - beta * (forecasts - outcome) ** 2, total), None
 
         rows = (None if fixed else advice, outcomes)
         return lax.scan(step, (jnp.zeros(advice.shape[-1]), 0.0), rows)[0][1]
@@ -149,7 +149,7 @@ def _hedge_on_constants(key: jax.Array) -> jax.Array:
 
 
 def _hedge_on_least_squares(key: jax.Array) -> jax.Array:
-    """Each nested model is fitted by recursive least squares, with a slight ridge."""
+    """Play Hedge over nested models, each fitted by recursive least squares with a slight ridge."""
     for_covariates, for_noise = jax.random.split(key)
     size = len(SLOPES)
     covariates = jax.random.normal(for_covariates, (ROUNDS, size))

@@ -1,4 +1,4 @@
-"""AdaHedge beside its textbook version, and the k-switch oracle on a long table."""
+"""Times AdaHedge against its textbook version, and the k-switch oracle on a long table."""
 
 from collections.abc import Callable, Iterator
 
@@ -16,7 +16,7 @@ ORACLE_ROUNDS, ORACLE_EXPERTS, ORACLE_BUDGET = 1_000_000, 16, 10
 
 
 def textbook_adahedge(rounds: int, seeds: int) -> Callable[[], jax.Array]:
-    """The rule as it is usually written, in float32, as `jit` of `vmap` over `lax.scan`.
+    """Return AdaHedge as it is usually written: `jit` of `vmap` over `lax.scan`, in float32.
 
     Each seed's table is drawn inside the `jit`, and only the final losses are returned.
     """
@@ -55,7 +55,7 @@ def adahedge_row(rounds: int = ROUNDS, seeds: int = SEEDS) -> Row:
 
 
 def oracle_row(rounds: int = ORACLE_ROUNDS) -> Row:
-    """The whole public call on a table in memory, with follow the leader playing alongside."""
+    """Time the whole public call on a table in memory, with follow the leader playing alongside."""
     table = rl.LossTable(np.random.default_rng(0).random((rounds, ORACLE_EXPERTS)))
     budgets = range(ORACLE_BUDGET + 1)
     seconds = warm_seconds(lambda: rl.simulate(rl.FollowTheLeader(), table, budget=budgets))

@@ -1,4 +1,4 @@
-"""A growing ensemble with a birth in every round: time and peak memory, in a new process."""
+"""Measures the time and peak memory of an ensemble that gains an expert in every round."""
 
 import time
 from collections.abc import Iterator

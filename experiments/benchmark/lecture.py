@@ -1,4 +1,4 @@
-"""`regretlab reproduce` from a cold start, and the oracle's best path on a long table."""
+"""Times `regretlab reproduce` from a cold start, and the oracle's best path on a long table."""
 
 import os
 import subprocess
@@ -23,7 +23,7 @@ rl.best_path(losses[:{rounds}], 10)
 
 
 def reproduce_seconds(numbers: Sequence[int]) -> float:
-    """The whole command in a new process, with nothing compiled beforehand. Checks must pass."""
+    """Time the whole command in a new process, with nothing cached. Its checks must pass."""
     environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false", "REGRETLAB_CACHE": ""}
     command = [
         sys.executable,

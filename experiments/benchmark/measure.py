@@ -1,4 +1,4 @@
-"""Timing, peak memory, and the table that every section prints."""
+"""Helpers that measure time and peak memory, and print each section's table."""
 
 import os
 import platform
@@ -18,6 +18,8 @@ print(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 class Row(NamedTuple):
+    """One measurement, with the target that it should meet if it has one."""
+
     what: str
     value: float
     unit: str
@@ -41,13 +43,13 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def warm_seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    """The least of several calls, after one that compiles."""
+    """Return the least time of several calls, after a first one that compiles."""
     seconds(work)
     return min(seconds(work) for _ in range(repeats))
 
 
 def in_new_process(code: str) -> list[str]:
-    """The words that `code` prints."""
+    """Run `code` in a new Python process, and return the words that it prints."""
     run = subprocess.run(
         [sys.executable, "-c", code], stdout=subprocess.PIPE, text=True, check=True
     )
@@ -55,7 +57,7 @@ def in_new_process(code: str) -> list[str]:
 
 
 def peak_megabytes(code: str) -> float:
-    """The peak resident memory of a new process that runs `code`. Linux only."""
+    """Return the peak resident memory of a new process that runs `code`. Linux only."""
     return int(in_new_process(code + _PRINT_PEAK)[-1]) * 1024 / 1e6
 
 

@@ -8,7 +8,7 @@ EXPERTS, SWITCHES, BEST, REST, ALPHA = 8, 4, 0.2, 0.7, 1e-3
 
 
 def final_losses(cells: int, seeds: int, rounds: int) -> np.ndarray:
-    """All cells and seeds at once, with no oracle, bound or checkpoint."""
+    """Return the final losses of all cells and seeds, with no oracle, bound or checkpoint."""
     rng = np.random.default_rng(0)
     kept = np.exp(-np.geomspace(0.05, 0.4, cells))[:, None]
     means = np.where(np.eye(EXPERTS), BEST, REST)[:, :, None, None]

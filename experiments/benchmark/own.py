@@ -1,4 +1,4 @@
-"""What the engine alone gives: the grid workload, with a forecaster that a user might write."""
+"""Times the grid workload with a forecaster that a user might write, which has no fast form."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,7 +13,7 @@ from experiments.benchmark.workloads import BEST, REST, SWITCHES, WORKLOADS
 
 
 class PlainShare(rl.Forecaster):
-    """Fixed share, as its formula reads."""
+    """Fixed share, written directly from its formula."""
 
     beta: float
     alpha: float

@@ -1,4 +1,4 @@
-"""The report of a sweep of 10,000 cells, in Debian's chromium, beside that of 81 cells."""
+"""Times the report of a sweep of 10,000 cells against that of 81 cells, in Debian's chromium."""
 
 import shutil
 import statistics
@@ -23,7 +23,7 @@ _TIMER = """() => {
 
 
 def report(side: int, folder: Path) -> tuple[Path, float]:
-    """The page, and the seconds that it took to write with its figures."""
+    """Write the report of a side × side grid, and return its path and the seconds that it took."""
     share = rl.FixedShare(np.geomspace(0.04, 10, side), np.geomspace(1e-9, 0.1, side))
     result = rl.simulate(
         {"hedge": rl.Hedge(), "fixed share": share},
@@ -37,7 +37,7 @@ def report(side: int, folder: Path) -> tuple[Path, float]:
 
 
 def waits(browser: Browser, path: Path) -> tuple[float, float]:
-    """The seconds to open the page, and the median to answer a click on its heat map."""
+    """Return the seconds to open the page, and the median to answer a click on its heat map."""
     page = browser.new_page(viewport={"width": 1280, "height": 1400})
     page.set_default_timeout(120_000)
     opening = seconds(lambda: page.goto(path.as_uri()) and None)
@@ -50,7 +50,8 @@ def waits(browser: Browser, path: Path) -> tuple[float, float]:
         page.mouse.down()
         page.mouse.up()
         waited = page.evaluate("waited") / 1000
-        clicks += [waited] * (page.inner_text("#key") != before)
+        if page.inner_text("#key") != before:
+            clicks.append(waited)
     page.close()
     return opening, statistics.median(clicks)
 

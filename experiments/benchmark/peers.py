@@ -1,4 +1,4 @@
-"""The grid workload in NumPy, numba, river and C, beside regretlab. Needs a C compiler.
+"""Times the grid workload in NumPy, numba, river and C, against regretlab. It needs a C compiler.
 
 The peers run on one core, on one seed's table made in advance, and give only final losses. Each
 fixed-share peer must agree with `simulate` on that table before it is timed.

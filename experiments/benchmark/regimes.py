@@ -1,4 +1,4 @@
-"""Everyday jobs beside their textbook versions, and the cost of a long delay."""
+"""Times everyday jobs against their textbook versions, and measures the cost of a long delay."""
 
 from collections.abc import Iterator
 from functools import partial

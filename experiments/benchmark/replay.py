@@ -1,4 +1,4 @@
-"""`regretlab replay` from process start to report, and the mixture oracle."""
+"""Times `regretlab replay` from process start to report, and the mixture oracle."""
 
 import subprocess
 import sys
@@ -19,7 +19,10 @@ EXPERTS = 50
 
 
 def forecasts(rounds: int, experts: int = EXPERTS, seed: int = 0) -> pd.DataFrame:
-    """Hourly load. Each expert has its own bias and noise, and one error is common to all."""
+    """Make forecasts of hourly load.
+
+    Each expert has its own bias and noise, and one error is common to all.
+    """
     rng = np.random.default_rng(seed)
     load = 60_000 + 8_000 * np.sin(np.arange(rounds) / 24) + rng.normal(0, 1_000, rounds)
     errors = rng.normal(
@@ -31,7 +34,7 @@ def forecasts(rounds: int, experts: int = EXPERTS, seed: int = 0) -> pd.DataFram
 
 
 def command_seconds(rounds: int) -> float:
-    """The lesser of two runs, as differences between single runs are mostly noise."""
+    """Return the lesser time of two runs, as differences between single runs are mostly noise."""
     with tempfile.TemporaryDirectory() as folder:
         write_csv(forecasts(rounds), Path(folder, "load.csv"))
         command = [sys.executable, "-m", "regretlab", "replay", "load.csv", "--outcome", "y"]
@@ -54,6 +57,9 @@ def rows(rounds: int = 100_000) -> Iterator[Row]:
     outcomes = table.pop("y")
     for loss in "square", "absolute":
         start = time.perf_counter()
-        found = best_mixture(table, outcomes, loss)
-        taken, detail = time.perf_counter() - start, f"gap ÷ loss = {found.gap / found.loss:.0e}"
+        mixture = best_mixture(table, outcomes, loss)
+        taken, detail = (
+            time.perf_counter() - start,
+            f"gap ÷ loss = {mixture.gap / mixture.loss:.0e}",
+        )
         yield Row(f"`best_mixture`, {loss} loss, {size}", taken, "s", detail=detail)

@@ -1,4 +1,4 @@
-"""The curves of excess risk for one cell of 16 experts, beside the simulation that they explain."""
+"""Times the curves of excess risk for one cell of 16 experts, against simulating that cell."""
 
 from collections.abc import Iterator
 from functools import partial

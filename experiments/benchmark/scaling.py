@@ -1,4 +1,4 @@
-"""Time should grow with the work, and speed should not depend on a lucky shape."""
+"""Checks that time grows in step with the work, and that speed does not need a lucky shape."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,7 +24,7 @@ _UPDATES = 5e8
 
 
 def rate(experts: int = 16, seeds: int = 256, cells: int = 32) -> float:
-    """Expert-updates a second, at a horizon that is long enough to time."""
+    """Return the expert-updates a second, at a horizon that is long enough to time."""
     rounds = max(2_000, int(_UPDATES / (experts * seeds * cells)))
     workload = Workload(np.geomspace(0.05, 2, cells), np.array([0.01]), experts, rounds, seeds)
     return workload.updates / warm_seconds(workload.simulate, repeats=2)
@@ -39,9 +39,8 @@ def rows() -> Iterator[Row]:
     for name, lengths in CURVES.items():
         rates = [rate(**{name: length}) / 1e9 for length in lengths]
         detail = "; ".join(f"{n}: {each:.1f}" for n, each in zip(lengths, rates, strict=True))
-        least = (
-            1 / 3 if name == "experts" else None
-        )  # few seeds or cells share less, or idle a core
+        # Only the experts have a target, as few seeds or cells share less work or idle a core.
+        least = 1 / 3 if name == "experts" else None
         yield Row(
             f"slowest ÷ fastest over the {name}", min(rates) / max(rates), "", least, None, detail
         )

@@ -1,4 +1,4 @@
-"""Points against a grid of as many cells, and what it costs to add values to a stored study."""
+"""Times points against a grid of as many cells, and the adding of values to a stored study."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -33,7 +33,7 @@ def _against(what: str, points: Callable[[], object], grid: Callable[[], object]
 
 
 def _config_against_grids(backend: str) -> Iterator[Row]:
-    """Each grid has 256 cells over the ranges of the config's points."""
+    """Time the config's points against grids of 256 cells over the same ranges."""
     config = load_config(CONFIG)
     run = partial(rl.simulate, regime=config.regime, backend=backend, **config.options)
     adam = {"b1": np.linspace(0, 0.95, 4), "b2": np.linspace(0, 0.999, 4)}
@@ -65,7 +65,10 @@ def _many_points(backend: str) -> Row:
 
 
 def _growth(what: str, alpha: float | np.ndarray, rounds: int, seeds: int) -> Row:
-    """Both times are into a folder, and include writing results.nc."""
+    """Time adding two rates to a stored study, against running all of it into a new folder.
+
+    Both times include writing results.nc.
+    """
     betas = np.geomspace(*_BETAS, 34)
 
     def run(betas: np.ndarray, out: Path) -> float:

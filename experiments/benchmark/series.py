@@ -1,4 +1,4 @@
-"""`replay` of many short series, beside one series with as many rows."""
+"""Times `replay` of many short series, against one series with as many rows."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,7 +14,7 @@ EXPERTS = 8
 
 
 def long_table(one: pd.DataFrame, lengths: np.ndarray) -> pd.DataFrame:
-    """The same numbers, cut into series that start on the same day."""
+    """Cut one table into series of these lengths, which all start on the same day."""
     series = np.repeat(np.arange(len(lengths)), lengths)
     days = np.arange(len(one)) - (np.cumsum(lengths) - lengths)[series]
     names = pd.Index([f"item {number}" for number in range(len(lengths))])

@@ -1,4 +1,4 @@
-"""Memory against the number of seeds; what storing costs; what running again costs."""
+"""Measures memory against the number of seeds, and the costs of storing and of running again."""
 
 import os
 import shutil
@@ -33,7 +33,7 @@ def _memory(seeds: int) -> Iterator[Row]:
 
 
 def _storing(rounds: int, run_seconds: float) -> Iterator[Row]:
-    """The cost follows the bytes, and a shorter horizon gives more of them in a second."""
+    """Measure the time that storing adds. A shorter horizon writes more bytes in each second."""
 
     def grid(seeds: int, out: str | None = None) -> None:
         replace(WORKLOADS["grid"], rounds=rounds, seeds=seeds).simulate(out=out)

@@ -1,4 +1,4 @@
-"""What a default summary costs beyond its runs, and the time of a whole Monte Carlo study."""
+"""Measures what a default summary adds to its runs, and times a whole Monte Carlo study."""
 
 import subprocess
 import sys
@@ -43,7 +43,7 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def costs() -> Iterator[Row]:
-    """The bare runs keep one variable at one checkpoint."""
+    """Time each summary against bare runs, which keep one variable at one checkpoint."""
     for name, (learner, regime, rounds, seeds) in JOBS.items():
         run = partial(rl.simulate, learner, regime, rounds=rounds, seeds=seeds, progress=False)
         bare = cpu_seconds(partial(run, keep=["regret"], checkpoints=1))

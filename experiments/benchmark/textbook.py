@@ -9,7 +9,7 @@ from experiments.benchmark.workloads import BEST, REST, SWITCHES, Workload
 
 
 def textbook(workload: Workload) -> Callable[[], jax.Array]:
-    """Draws each seed's loss table inside the `jit`, and returns only the final losses."""
+    """Return a function for the final losses, which draws each seed's table inside the `jit`."""
     n, q, shares = workload.rounds, workload.experts, workload.alphas is not None
 
     def run(beta: jax.Array, alpha: jax.Array, key: jax.Array) -> jax.Array:

@@ -1,4 +1,4 @@
-"""Tuning beside a grid; `worst_case` beside Hedge's bound; memory against the horizon."""
+"""Compares tuning with a grid and `worst_case` with Hedge's bound, and measures tuning's memory."""
 
 import time
 from collections.abc import Iterator
@@ -25,10 +25,10 @@ def rows() -> Iterator[Row]:
     yield from _against_the_grid()
     for experts, rounds in [(4, 300), (8, 1000)]:
         start = time.perf_counter()
-        found = rl.worst_case(rl.Hedge(), experts=experts, rounds=rounds)
+        worst = rl.worst_case(rl.Hedge(), experts=experts, rounds=rounds)
         spent, what = time.perf_counter() - start, f"worst_case, q = {experts}, n = {rounds:,}"
-        detail = f"{found.regret:.2f} against {found.bound:.2f}"
-        yield Row(what, found.ratio, "× Hedge's bound", at_least=0.9, detail=detail)
+        detail = f"{worst.regret:.2f} against {worst.bound:.2f}"
+        yield Row(what, worst.ratio, "× Hedge's bound", at_least=0.9, detail=detail)
         yield Row(f"{what}: first call", spent, "s", at_most=30)
     short, long = (peak_megabytes(_TUNING.format(rounds=n)) for n in HORIZONS)
     what, detail = "tune: peak memory, 1e6 ÷ 1e4 rounds", f"{long:.0f} MB against {short:.0f} MB"
@@ -36,7 +36,10 @@ def rows() -> Iterator[Row]:
 
 
 def _against_the_grid() -> Iterator[Row]:
-    """The grid's best cell is picked on the fresh seeds themselves, which favours the grid."""
+    """Compare tuning with a grid's best cell.
+
+    That cell is picked on the fresh seeds themselves, which favours the grid.
+    """
     tunings = []
 
     def tune() -> None:

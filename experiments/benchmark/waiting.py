@@ -1,7 +1,7 @@
-"""How long a user waits: whole jobs in a new process, beside bare imports and a NumPy loop.
+"""Times whole jobs in a new process, against bare imports and against a NumPy loop.
 
-The first time, the cache of compiled code is empty. Again, it holds what the first time left, and
-the job has other parameter values and a new folder.
+Each job runs twice. The first time, the cache of compiled code is empty. The second time, it holds
+what the first left, and the job has other parameter values and a new folder.
 """
 
 import compileall
@@ -17,7 +17,8 @@ from experiments.benchmark import growing, numpy_loop
 from experiments.benchmark.measure import Row, seconds, warm_seconds
 from experiments.benchmark.replay import forecasts
 
-Arguments = Callable[[Path, bool], list[str]]  # Python's, given an empty folder and "again"
+# Gives Python's command line for a job, from an empty folder and whether this is the second time.
+Arguments = Callable[[Path, bool], list[str]]
 
 ROOT = Path(__file__).parents[2]
 _COMMAND = ["-m", "regretlab"]
@@ -93,7 +94,10 @@ def rows() -> Iterator[Row]:
 
 
 def _break_even(cells: int, seeds: int, rounds: int) -> Iterator[Row]:
-    """Each side's time is a start in a new process, plus the rounds at its warm speed."""
+    """Find the horizon at which regretlab overtakes the NumPy loop.
+
+    Each side's time is a start in a new process, plus the rounds at its warm speed.
+    """
     sizes = {"cells": cells, "seeds": seeds}
     code, names = _IMPORTS + _LIKE_THE_LOOP.format(beta=0.4, rounds=rounds, **sizes), {}
     our_round = warm_seconds(lambda: exec(code, names), 1) / rounds
@@ -117,8 +121,9 @@ def _twice(arguments: Arguments) -> list[float]:
 
 
 def _waited(arguments: Arguments, again: bool = False, cache: str = "") -> float:
-    own = {"PYTHONPATH": str(ROOT), "REGRETLAB_CACHE": cache}
-    environment = os.environ | own | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    """Return the seconds that a job takes in a new process and an empty folder."""
+    overrides = {"PYTHONPATH": str(ROOT), "REGRETLAB_CACHE": cache}
+    environment = os.environ | overrides | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-P", *arguments(Path(folder), again)]
         return seconds(lambda: subprocess.check_output(command, cwd=folder, env=environment))

@@ -30,7 +30,7 @@ class Workload:
         return np.linspace(0.3, 0.6, self.experts)
 
     def simulate(self, **options: object) -> xr.Dataset:
-        """The whole public call, with the oracle, the bounds and 64 checkpoints."""
+        """Make the whole public call, with the oracle, the bounds and 64 checkpoints."""
         if self.alphas is None:
             forecaster, regime = rl.Hedge(self.betas), rl.IID(means=self.iid_means)
         else:

@@ -54,7 +54,7 @@ def _as_command(arguments: list[str], log: Path, cache: Path) -> None:
 
 
 class Run:
-    """One `regretlab run`, under way."""
+    """One `regretlab run` in a process of its own."""
 
     def __init__(self, arguments: list[str], log: Path, cache: Path) -> None:
         self.log = log
@@ -64,7 +64,10 @@ class Run:
         wait_until(log.exists, 60, step=0.001)
 
     def ends(self, *allowed: tuple[int, str]) -> bool:
-        """Whether it finished. Otherwise it must give one of these statuses, with its words."""
+        """Wait for the run, and say whether it succeeded.
+
+        A failure must have one of the allowed statuses, and print the text that goes with it.
+        """
         self.process.join(300)
         status, said = self.process.exitcode, self.log.read_text()
         self.process.kill()
@@ -74,7 +77,7 @@ class Run:
 
 
 class Trials:
-    """Each fault returns what came of it."""
+    """Injects faults into runs of one study. Each fault's method describes its outcome."""
 
     def __init__(self, home: Path, disk: Path, held: ExitStack) -> None:
         self.home, self.disk, self.held = home, disk, held
@@ -88,11 +91,12 @@ class Trials:
         self.chunks = len(chunks_in(self.undisturbed))
 
     def suffer(self, kind: str, seed: str) -> str:
+        """Inject one fault, and check that running again gives the undisturbed results."""
         self.random.seed(seed)
         shutil.rmtree(self.out, ignore_errors=True)
         outcome = FAULTS[kind](self)
-        with suppress(rl.InputError), rl.open(self.out) as found:
-            xr.testing.assert_equal(found.load(), rl.open(self.undisturbed))
+        with suppress(rl.InputError), rl.open(self.out) as opened:
+            xr.testing.assert_equal(opened.load(), rl.open(self.undisturbed))
         if outcome != "finished":
             self.start().ends()
         assert_same(self.out, self.undisturbed)
@@ -105,7 +109,10 @@ class Trials:
         return Run(arguments, self.home / log, self.home / "cache")
 
     def wait_for_a_moment(self, run: Run, stages: int = 4) -> None:
-        """In the chunks, the merge, the planning or the report, each as likely."""
+        """Wait for a random moment in the chunks, the merge, the planning or the report.
+
+        Only the first `stages` of those are chosen from, each as likely as the others.
+        """
         some = self.random.randint(1, self.chunks - 1)
         begun, seconds = self.random.choice(
             [
@@ -162,9 +169,8 @@ class Trials:
         import dask
         from distributed import Client
 
-        patient = {
-            "distributed.deploy.lost-worker-timeout": "10m"
-        }  # or one that restarts is closed
+        # With the default timeout, a worker that restarts would be closed.
+        patient = {"distributed.deploy.lost-worker-timeout": "10m"}
         self.held.enter_context(dask.config.set(patient))
         local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
         local |= {"worker_dashboard_address": "127.0.0.1:0", "set_as_default": False}
@@ -192,7 +198,7 @@ def cut(path: Path, chance: random.Random) -> None:
 
 
 def zero(path: Path, chance: random.Random) -> None:
-    """All of it or a stretch, as a crash of the file server may."""
+    """Overwrite all or a third of a file with zeros, as a crash of the file server may."""
     size = path.stat().st_size
     length = chance.choice([size, size // 3])
     with path.open("r+b") as file:

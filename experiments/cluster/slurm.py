@@ -60,7 +60,7 @@ PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF
 
 @contextmanager
 def one_node(home: Path) -> Iterator[None]:
-    """Its GPU is a pretence, which Slurm schedules and JAX cannot find."""
+    """Run a Slurm of one node. It has a dummy GPU, which Slurm schedules and JAX cannot find."""
     for name in [name for name in os.environ if re.match("SLURM_|SBATCH_|SQUEUE_|SCANCEL_", name)]:
         del os.environ[name]
     os.environ["SLURM_CONF"] = str(settings := home / "slurm.conf")
@@ -103,6 +103,7 @@ def is_idle() -> bool:
 
 
 def fact(job: str, name: str) -> str:
+    """Return the rest of the line that `scontrol` prints for one field of a job."""
     return re.search(rf"\b{name}=(.*)", output_of("scontrol", "show", "job", job))[1]
 
 
@@ -120,23 +121,26 @@ class Submitted:
         return output_of(*COMMAND, "submit", *arguments, status=status)
 
     def send(self, expected: str, *more: str) -> str:
-        """The array's id."""
+        """Submit the study, check which shards were sent, and return the id of their array job."""
         said = self.submit(*more)
-        found = re.match(rf"Sent {expected} of {SHARDS} as job (\d+)", said)
-        assert found, said
-        return found[1]
+        sent = re.match(rf"Sent {expected} of {SHARDS} as job (\d+)", said)
+        assert sent, said
+        return sent[1]
 
     def status(self) -> str:
         return output_of(*COMMAND, "status", self.out)
 
     def seeds(self, shard: int) -> list[int]:
-        """Those that are stored, as often as they are."""
+        """Return a shard's stored seeds. One that is stored twice is listed twice."""
         ends = (re.search(r"(\d+)-(\d+)", path.name).groups() for path in chunks_in(self.out))
         stored = (seed for first, last in ends for seed in range(int(first), int(last) + 1))
         return sorted(seed for seed in stored if seed * SHARDS // SEEDS == shard - 1)
 
     def freeze_after_a_chunk(self, job: str, shard: int) -> None:
-        """So that it cannot finish before the fault arrives. Slurm wakes a job to end it."""
+        """Stop a shard's process once it has stored a chunk, so it cannot finish before a fault.
+
+        Slurm wakes a job in order to end it.
+        """
         before = self.seeds(shard)
         wait_until(lambda: self.seeds(shard) != before, step=0.02)
         listed = output_of("scontrol", "listpids", fact(f"{job}_{shard}", "JobId").split()[0])

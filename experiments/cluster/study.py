@@ -49,6 +49,6 @@ def chunks_in(folder: Path) -> list[Path]:
 
 
 def assert_same(folder: Path, undisturbed: Path) -> None:
-    """Bit for bit."""
-    with rl.open(folder / "results.nc") as found, rl.open(undisturbed) as expected:
-        xr.testing.assert_identical(found, expected)
+    """Assert that two studies have the same results, bit for bit."""
+    with rl.open(folder / "results.nc") as results, rl.open(undisturbed) as expected:
+        xr.testing.assert_identical(results, expected)

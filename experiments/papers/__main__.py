@@ -14,7 +14,7 @@ NAMES = ("de_rooij", "herbster_warmuth", "bousquet_warmuth", "zimmert_seldin", "
 
 
 def reproduce(name: str, out: Path, **sizes: object) -> dict[str, bool]:
-    """Writes NAME.png and NAME.csv, and returns whether each finding holds."""
+    """Write NAME.png and NAME.csv, and return whether each finding holds."""
     paper = importlib.import_module(f"experiments.papers.{name}")
     result = paper.run(**sizes)
     table = rl.table(result, paper.VARIABLE)

@@ -26,7 +26,10 @@ FORECASTERS = {
 
 
 def sequence(first: float, target: Callable[[int], float]) -> rl.LossTable:
-    """After round 1, one of two experts loses 1: whichever brings their gap nearer its target."""
+    """Return losses for two experts that keep the gap between their totals near `target(t)`.
+
+    The first expert loses `first` in round 1. After that, just one of the two loses 1 in a round.
+    """
     rows, gap = [(first, 0)], first
     for t in range(2, ROUNDS + 1):
         widens = gap < target(t)

@@ -42,7 +42,7 @@ class SquareWave(rl.Regime):
 
 
 def run(blocks: tuple[int, ...] = (2, 4, 8, 16, 32, 64), seeds: int = 512) -> xr.DataTree:
-    """The data changes with the delay, so each delay has its own call."""
+    """Simulate each delay in a call of its own, since the data changes with the delay."""
     calls = [
         rl.simulate(
             FORECASTERS,

@@ -1,4 +1,4 @@
-"""The data of the two papers on tracking."""
+"""Defines the data that the two papers on tracking use."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ LENGTH = 200  # of a segment
 
 
 class Segments(rl.Regime):
-    """The outcome is 0. Advice is uniform from 0 to ½, but to `reach` for the segment's leader."""
+    """The outcome is 0. Advice is uniform on [0, ½], or on [0, `reach`] for a segment's leader."""
 
     experts: int
     reach: float
