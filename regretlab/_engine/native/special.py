@@ -24,6 +24,7 @@ from regretlab._engine.native.graph import Node, node, op, where
 _HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
 _LARGEST_ANGLE = 1e6
 _LARGEST_POWER = 32  # the exponent magnifies the rounding of the logarithm
+_POWER_ERROR, _SPARE_BITS = 4, 16  # units in the last place; the zeros that end a short number
 _ERF_SATURATES, _ERF_SLOPE_LESS_ONE = 6, 0.1283791670955126  # erf's slope at 0 is 2/√π
 # exp(x²)·erfc(x) for x in [1, 6], interpolated at Chebyshev nodes in 9.6/(x + 2) − 2.2.
 _SCALED_ERFC = (
@@ -100,13 +101,25 @@ def sine(x: Node, quarter_turns: int = 0) -> Node:
     return _seldom(~(op("abs", x) <= _LARGEST_ANGLE), by_library, value)
 
 
-@_in_float64
 def power(x: Node, y: Node) -> Node:
+    """Return x to the power y, exactly if that has at most 37 significant bits, as 2.0**k does."""
+    return _power(x, y, mends_last_bits=x.dtype.itemsize == 8)  # rounding mends a float32
+
+
+def _nearly_short(x: Node) -> Node:
+    """Say whether rounding errors may have made x just miss a number that ends in zero bits."""
+    last_bits = (x.bits_as(np.uint64) + _POWER_ERROR) & 2**_SPARE_BITS - 1
+    return (last_bits <= 2 * _POWER_ERROR) & last_bits.ne(_POWER_ERROR)
+
+
+@_in_float64
+def _power(x: Node, y: Node, mends_last_bits: bool) -> Node:
     """Return exp(y ln x), with the logarithm and the product carried in two floats each."""
     high, low = log_parts(x)
     product = y * high
     error = fma(y, low, fma(y, high, -product))
-    value = exp(product)
+    rough = exp(product)
+    value = fma(rough, error, rough)
     is_zero = x.bits_as(np.uint64).eq(0) & (y > 0)
     usual = (
         (x >= np.finfo(float).tiny)
@@ -114,9 +127,9 @@ def power(x: Node, y: Node) -> Node:
         & (op("abs", product) < 600)
         & (x < np.inf)
     )
-    return _seldom(
-        ~(usual | is_zero), op("c_pow", x, y), where(is_zero, 0, fma(value, error, value))
-    )
+    if mends_last_bits:
+        usual &= ~_nearly_short(value)
+    return _seldom(~(usual | is_zero), op("c_pow", x, y), where(is_zero, 0, value))
 
 
 def erf(x: Node) -> Node:

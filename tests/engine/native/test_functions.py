@@ -98,6 +98,24 @@ def test_the_error_of_powers_is_as_stated(dtype):
         assert_within(applied(lax.pow, x, y), x.astype(np.longdouble) ** y, 4)
 
 
+def test_a_power_that_is_a_short_number_is_exact():
+    """A doubling trick compares the round with 2.0**k, so the last bit matters."""
+    k, n = np.arange(-32, 33), np.arange(1, 300)
+    cases = [
+        (2, k, np.ldexp(1.0, k)),
+        (0.5, k, np.ldexp(1.0, -k)),
+        (10, n[:15], 10 ** n[:15]),
+        (n, 1, n),
+        (n, 3, n**3),
+        (n**2, 0.5, n),
+    ]
+    x, y, exact = np.hstack([np.broadcast_arrays(*case) for case in cases])
+    for dtype in (np.float32, np.float64):
+        fits = exact.astype(dtype) == exact
+        powers = applied(lax.pow, x[fits].astype(dtype), y[fits].astype(dtype))
+        np.testing.assert_array_equal(powers, exact[fits])
+
+
 def test_normal_draws_are_right_out_to_the_last_quantile():
     """These are the extreme uniforms of `Stream.normal`, which reach 8.2 deviations."""
     odd = 2 * np.unique(np.geomspace(1, 2**50, 2000).astype(np.int64) - 1) + 1
