@@ -54,9 +54,10 @@ class _Column:
                 self.unbinned.append(ready)
             else:
                 self.ends = _merge_into(self.ends, ready.ends)
-        runs = len(self.unbinned) * len(tile.seeds) * np.prod(shape_of(self.cells))
-        if runs >= _RUNS_BINNED_TOGETHER:
-            self.bin_final_values()
+            # Checked after each tile, so that sums of weights do not depend on the threads' timing.
+            runs = len(self.unbinned) * len(ready.seeds) * np.prod(shape_of(self.cells))
+            if runs >= _RUNS_BINNED_TOGETHER:
+                self.bin_final_values()
 
     def bin_final_values(self) -> None:
         if tiles := self.unbinned:

@@ -17,7 +17,7 @@ from regretlab._engine import execute, summariser
 from regretlab._engine.batches import OnDevice
 from regretlab._engine.histograms import edges, histogram_of, merged_histogram
 from regretlab._engine.native import moments
-from regretlab._engine.statistics import merged
+from regretlab._engine.statistics import LOG_RATIO, Request, merged
 from regretlab._engine.xla.layout import accelerator_layout
 from regretlab._store import summary as summaries
 
@@ -152,6 +152,22 @@ def test_statistics_do_not_depend_on_how_runs_are_cut_into_tiles_and_calls(
     if name == "budgets":
         assert 0 < summary.bound_violations.max() < 450
     xr.testing.assert_allclose(summary, expected, rtol=1e-11, atol=1e-13)
+
+
+def test_statistics_do_not_depend_on_the_order_in_which_tiles_finish(monkeypatch):
+    monkeypatch.setattr(summariser, "_RUNS_BINNED_TOGETHER", 100)
+    names = ("regret", LOG_RATIO)
+    request = Request(tuple((name, ()) for name in names), frozenset(["regret"]), (), 64)
+    values = np.random.default_rng(0).normal(size=(len(names), 400, 1))
+
+    def summary(firsts):
+        sink = summariser.Summariser(request, {}, np.arange(400), 1)
+        for seeds in (slice(first, first + 100) for first in firsts):
+            sink.take((seeds,), slice(0, 1), dict(zip(names, values[:, seeds], strict=True)))
+        ((_, result),) = sink.statistics()
+        return result
+
+    np.testing.assert_equal(summary([300, 200, 100, 0]), summary([0, 100, 200, 300]))
 
 
 def test_what_leaves_a_device_does_not_grow_with_the_seeds(monkeypatch):
