@@ -39,7 +39,7 @@ def _backend(request):
     """With `--backend xla`, whatever leaves the choice to us in this process runs on XLA."""
     with pytest.MonkeyPatch.context() as patch:
         if request.config.getoption("--backend") == "xla":
-            patch.setattr("regretlab._engine.native.player._is_slow", lambda *_: True)
+            patch.setattr("regretlab._engine.native.player.MOST_WASTE", -1)
         yield
 
 
