@@ -150,7 +150,7 @@ def test_the_fitted_rate_does_not_depend_on_the_order_of_the_horizons():
     )
 
     def rates(data):
-        sections = standard_sections({"f": data}, summarise({"f": data}))
+        sections = standard_sections({"f": data}, summarise({"f": data}).variables)
         return next(section.table for section in sections if section.title == "Fitted rates")
 
     pd.testing.assert_frame_equal(rates(result), rates(result.isel(rounds=[2, 1, 0])))

@@ -5,6 +5,7 @@ import sys
 import threading
 from contextlib import contextmanager
 from types import SimpleNamespace
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -134,7 +135,7 @@ def test_planning_stays_off_a_gpu_that_will_not_run_the_study(way):
 @pytest.mark.parametrize("stats", [None, {}])
 def test_a_device_that_does_not_state_its_memory_gets_a_layout(stats):
     (sweep,) = plan_study(rl.Hedge([0.5, 2.0]), REGIME, rounds=6).sweeps.values()
-    device = SimpleNamespace(platform="gpu", memory_stats=lambda: stats)
+    device = mock.Mock(platform="gpu", memory_stats=lambda: stats)
     assert choose_layout(sweep.batches[0][0], [device]).tile == (2, 1)
 
 
