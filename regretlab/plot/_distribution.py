@@ -137,7 +137,8 @@ def _draw_samples(
         elif _finite_values(sample).size:
             _draw_histogram(ax, sample, label, look, row if in_rows else None, span)
             if isinstance(sample, Weighted):
-                warn_if_fragile(sample.share(np.ones(sample.seeds)), "the likelihood ratios")
+                every_group = np.ones(len(sample.lower), bool)
+                warn_if_fragile(sample.share(every_group), "the likelihood ratios")
     data, seeds = picked[0].data, " or ".join({f"{sample.seeds:,}": None for sample in samples})
     when = f" at round {int(data['t']):,}" if "t" in data.coords else ""
     ax.set_xlabel(plain(variable_text(data, variable) + when))
@@ -239,7 +240,9 @@ def _draw_tail(ax: Axes, sample: Sample, level: float, label: str, look: Look) -
     # The height just left of each point, so that the largest run still has a step.
     intervals = [sample.exceedance(np.nextafter(x, -np.inf), level) for x in points]
     share, low, high = np.reshape(intervals, (-1, 3)).T
-    shown = share * sample.seeds >= 0.5 if np.any(sample.upper > sample.lower) else share > 0
+    shown = share > 0
+    if np.any(sample.upper > sample.lower):  # the tail falls to 0 across a summary's last bin
+        shown &= share >= 0.5 * min(1 / sample.seeds, sample.shares[-1])
     share = np.where(shown, share, np.nan)
     ax.step(
         points, share, where="pre", label=label, gid="series", markevery=[0][: len(points)], **look

@@ -160,6 +160,29 @@ def test_importance_sampled_runs_are_weighted(ax):
     np.testing.assert_allclose(drawn(ax, "series")[0].get_ydata(), np.exp(-1))
 
 
+@pytest.fixture(scope="module")
+def tilted():
+    return rl.simulate(rl.Hedge(1), rl.IID([0.3, 0.5], tilt=0.42), rounds=200, seeds=500)
+
+
+@pytest.mark.parametrize("is_summary", [False, True])
+def test_an_importance_sampled_histogram_holds_the_mean_weight(tilted, is_summary, ax):
+    with pytest.warns(rl.ResultWarning, match="likelihood ratios"):
+        rl.plot.distribution(summarised(tilted) if is_summary else tilted, ax=ax)
+    heights, edges, _ = ax.patches[0].get_data()
+    mean_weight = np.exp(tilted.log_likelihood_ratio.isel(t=-1)).mean()
+    np.testing.assert_allclose(heights @ np.diff(edges), mean_weight)
+
+
+def test_an_importance_sampled_summary_draws_a_tail_far_below_one_run(tilted, ax):
+    rl.plot.distribution(summarised(tilted), "excess_risk", kind="tail", ax=ax)
+    x, share = drawn(ax, "series")[0].get_data()
+    last, at = tilted.isel(t=-1), np.searchsorted(x, 0.16)
+    expected = (np.exp(last.log_likelihood_ratio) * (last.excess_risk >= x[at])).mean()
+    assert 0 < expected < 0.01 / 500
+    np.testing.assert_allclose(share[at], expected)
+
+
 def test_a_heat_map_sorts_its_grid_and_places_the_tuned_point(share, ax):
     rl.plot.heatmap(share.assign_attrs(beta_tuned=0.5, alpha_tuned=0.01), ax=ax)
     means = final_means(share).sortby("beta").transpose("alpha", "beta").values
