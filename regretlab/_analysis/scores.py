@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from regretlab._analysis.choice import Chosen, choose
-from regretlab._analysis.intervals import LOG_RATIO, mean_over_seeds
+from regretlab._analysis.intervals import LOG_RATIO, is_weighted, mean_over_seeds
 from regretlab._analysis.points import with_parameters
 from regretlab._analysis.results import leaf_at
 from regretlab._analysis.risk_curves import (
@@ -66,6 +66,22 @@ class Score:
 
     @cached_property
     def worst(self) -> xr.DataArray:
+        """The greatest final value of any run, without its importance weight."""
+        if self.variable in self.data or not is_weighted(self.data):
+            return self._greatest
+        name = f"{self.variable}_worst"
+        if name not in self.data:  # summaries stored before format 3 lack it
+            return self._all_nan
+        return self.data[name].compute().where(self._greatest.notnull())
+
+    @property
+    def is_undefined(self) -> bool:
+        """Whether every cell has a run whose final value is NaN."""
+        return bool(self._greatest.isnull().all())
+
+    @cached_property
+    def _greatest(self) -> xr.DataArray:
+        """The greatest final value, which in an importance-sampled summary is a weighted one."""
         last = final(self.data)
         if self.variable not in last:
             return last[f"{self.variable}_max"].compute()
@@ -157,7 +173,7 @@ class Score:
         """The number of runs that ever exceed the bound; NaN unless it holds on every run."""
         if self.bound_name is None or self.bound_holds != "on every run":
             return self._all_nan
-        if self.worst.isnull().all():
+        if self.is_undefined:
             return self._all_nan
         if self.variable not in self.data:
             return self.data.get(f"{self.bound_name}_violations", self._all_nan).compute()

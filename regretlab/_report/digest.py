@@ -135,7 +135,7 @@ def headline_variables(datasets: Datasets, every: dict[str, dict[str, Score]]) -
         "dynamic_regret": True,
     }
     scores = [score for by_variable in every.values() for score in by_variable.values()]
-    if any(score.variable == "regret" and score.worst.isnull().all() for score in scores):
+    if any(score.variable == "regret" and score.is_undefined for score in scores):
         wanted = {"linearized_regret": True} | wanted | {"regret": False}  # it was not solved for
     kept = [score.variable for score in scores]
     wanted |= {name: True for name in kept if any(is_metric(data, name) for data in results)}

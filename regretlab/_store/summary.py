@@ -150,6 +150,7 @@ def _statistic_variables(
         }
     if "log_weight" in statistics:
         described |= {
+            "worst": (final, statistics["worst"], f"greatest final {what}, as sampled"),
             "log_weight": (
                 [*final, "bin"],
                 statistics["log_weight"],

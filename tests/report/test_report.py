@@ -120,6 +120,16 @@ def test_importance_sampled_means_are_weighted(grid):
     assert any("importance-sampled" in note for note in summary.notes)
 
 
+def test_the_worst_run_of_an_importance_sampled_summary_is_not_weighted(grid):
+    runs = grid.assign(log_likelihood_ratio=xr.zeros_like(grid.regret) + np.log(grid.seed + 2))
+    summary = summarised(runs, halved=True)
+    cells = summarise({"f": summary}).cells
+    np.testing.assert_allclose(cells.regret_max, grid.regret.isel(t=-1).max("seed").values.ravel())
+    stored_earlier = summarise({"f": summary.drop_vars("tracking_regret_worst")}).cells
+    assert stored_earlier.tracking_regret_max.isna().all()
+    assert (stored_earlier.tracking_bound_violations == 0).all()
+
+
 def test_a_best_cell_without_held_out_seeds_is_labelled_as_chosen_in_hindsight(grid):
     def in_hindsight(data):
         return any("in hindsight" in caution for caution in summarise({"f": data}).cautions)
