@@ -129,6 +129,7 @@ def _near_wanted(coordinate: xr.DataArray, wanted: object) -> np.ndarray:
 
 
 def _in_slice(values: np.ndarray, ends: slice) -> np.ndarray:
+    """Return which values lie in the slice, with both ends included and compared exactly."""
     inside = np.ones(len(values), bool)
     if ends.start is not None:
         inside &= values >= ends.start

@@ -186,6 +186,7 @@ class ScoredGame(Game, kw_only=True):
         return self._learn_round(state, feedback)
 
     def _first_feedback(self) -> Feedback:
+        """Play round 1 from the initial state, and return the feedback that the learner gets."""
         (memory, carry), t = self.start(), jnp.ones((), int)
         return self._cast_feedback(self.act(carry, self.draw(memory, t)[1], t)[1])
 

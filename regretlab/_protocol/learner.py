@@ -180,8 +180,9 @@ class Learner(Parameters):
     def observe(self, state: State) -> Mapping[str, Numeric]:
         """Return quantities of the rule by name, from the state that plays round t.
 
-        Each is one number, or one for each expert. `record=["eta"]` makes the one called "eta" a
-        variable of the result. It is traced by JAX, and runs only at the checkpoints.
+        Each is one number, or one for each expert, arm or coordinate of a convex game.
+        `record=["eta"]` makes the one called "eta" a variable of the result. This method is traced
+        by JAX, and runs only at the checkpoints.
         """
         return {}
 
