@@ -88,13 +88,20 @@ class Stream(NamedTuple):
 
     def normal(self, shape: tuple[int, ...] = ()) -> jax.Array:
         """Return standard normal float64 values of this shape."""
-        return math.sqrt(2) * lax.erf_inv(2 * self.uniform(shape) - 1 + 2.0**-52)
+        return _normal(self, tuple(shape))
 
     def key(self) -> jax.Array:
         """Return a fresh key for `jax.random`."""
         # Each word combines two draws. Do not change this: it decides the numbers that users'
         # classes draw from the key, and from `Stream.of` it.
         return _key_from_words(lax.bitwise_xor(*self.bits((2, 2))) >> 32)
+
+
+@partial(_traced_once, static_argnums=1)
+def _normal(stream: Stream, shape: tuple[int, ...]) -> jax.Array:
+    """Return the normal quantiles of `stream.uniform(shape)` + 2^−53. Every sum here is exact."""
+    from_one_to_two = lax.bitcast_convert_type(stream.bits(shape) >> 12 | _BITS_OF_ONE, jnp.float64)
+    return math.sqrt(2) * lax.erf_inv(2 * (from_one_to_two - 1.5) + 2.0**-52)
 
 
 def seed_stream(seed: int | Array, purpose: int) -> Stream:

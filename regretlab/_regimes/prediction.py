@@ -135,7 +135,7 @@ class Prediction(Regime):
         """Return the number of covariates that the process gives."""
 
         def covariates() -> Any:
-            stream, one = Stream.of(jax.random.key(0)), jnp.ones((), int)
+            stream, one = Stream(jnp.zeros((), jnp.uint64)), jnp.ones((), int)
             return self.process._next(self.process._first(stream), stream, one, one)[1].covariates
 
         shape = jax.eval_shape(covariates)

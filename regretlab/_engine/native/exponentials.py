@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from regretlab._engine.native.graph import Node, Operand, constant, op, where
+from regretlab._engine.native.graph import Node, Operand, constant, op, seldom, where
 
 _LN2 = math.log(2)
 _LN2_ROUNDING = 2.3190468138462996e-17  # ln 2 − _LN2
@@ -68,10 +68,10 @@ def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
     return total
 
 
-def _reduced_exp(x: Node) -> tuple[Node, Node]:
-    """Return k, shifted into a float's exponent bits, and exp(r) − 1, where x = k ln 2 + r."""
+def _reduced_exp(x: Node, bias: int = 0) -> tuple[Node, Node]:
+    """Return k + bias, shifted into a float's exponent bits, and exp(r) − 1, where x = k ln 2 + r."""
     form = _FORMATS[x.dtype.itemsize]
-    shifter, (high, low) = 1.5 * 2**form.fraction, form.ln2
+    shifter, (high, low) = 1.5 * 2**form.fraction + bias, form.ln2
     shifted = fma(x, 1 / _LN2, shifter)  # its last bits are k
     k = shifted - shifter
     r = fma(k, -low, fma(k, -high, x))
@@ -87,10 +87,13 @@ def _scaled(value: Node, exponent: Node) -> Node:
 
 
 def exp(x: Node) -> Node:
-    exponent, rest = _reduced_exp(x)
+    """Return e^x. At the least x that is kept, the scale 2^k has no bits set, and so is zero."""
     form = _FORMATS[x.dtype.itemsize]
-    value = where(x < form.least_log, 0, _scaled(1 + rest, exponent))
-    return where(x <= form.greatest_log, value, x + np.inf)
+    exponent, rest = _reduced_exp(x.max(-form.bias * _LN2), form.bias)
+    scale = exponent.bits_as(x.dtype)
+    huge = _scaled(1 + rest, exponent - (form.bias << form.fraction))
+    huge = where(x <= form.greatest_log, huge, np.inf)
+    return seldom(x > form.greatest_log - 1, huge, fma(rest, scale, scale))
 
 
 def expm1(x: Node) -> Node:
@@ -124,10 +127,10 @@ def log(x: Node, correction: Node | None = None) -> Node:
     return where((x >= tiny) & (x < np.inf), value, otherwise)
 
 
-def quick_log(x: Node) -> Node:
-    """Return ln x for a positive finite x, in half the operations and with twice the error."""
+def negative_log(x: Node, offset: float) -> Node:
+    """Return offset − ln x for a positive finite x, in half the operations that `log` takes."""
     k, _, s, rest = _reduced_log(x)
-    return fma(k, _LN2, fma(s, rest, s + s))
+    return fma(s, -2 - rest, fma(k, -_LN2, offset))
 
 
 def log_parts(x: Node) -> tuple[Node, Node]:

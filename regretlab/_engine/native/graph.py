@@ -177,6 +177,11 @@ def where(condition: Node, yes: Operand, no: Operand) -> Node:
     return op("select", condition, yes, no)
 
 
+def seldom(condition: Node, rare: Node, usual: Node) -> Node:
+    """Select as `where` does, but compute `rare` only if the condition holds in some lane."""
+    return node("seldom", usual.dtype, (condition, rare, usual))
+
+
 def clamp(value: Node, low: Operand, high: Operand) -> Node:
     return value.max(low).min(high)
 

@@ -15,10 +15,10 @@ from regretlab._engine.native.exponentials import (
     exp,
     fma,
     log_parts,
+    negative_log,
     polynomial,
-    quick_log,
 )
-from regretlab._engine.native.graph import Node, node, op, where
+from regretlab._engine.native.graph import Node, op, seldom, where
 
 # π/2 in three parts. The first two have 33 bits, so their products with a count of turns are exact.
 _HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
@@ -67,11 +67,6 @@ _FAR_TAIL = (  # in √w − 5
 )
 
 
-def _seldom(condition: Node, rare: Node, usual: Node) -> Node:
-    """Select as `where` does, but compute `rare` only if the condition holds in some lane."""
-    return node("seldom", usual.dtype, (condition, rare, usual))
-
-
 def _in_float64(function: Callable[..., Node]) -> Callable[..., Node]:
     """Make a formula compute in float64, and round its result to the type of its arguments."""
 
@@ -98,7 +93,7 @@ def sine(x: Node, quarter_turns: int = 0) -> Node:
     value = (size.bits_as(np.uint64) ^ (turns & 2) << 62).bits_as(x.dtype)
     value = value if quarter_turns else where(x.eq(0), x, value)
     by_library = op("c_cos" if quarter_turns else "c_sin", x)
-    return _seldom(~(op("abs", x) <= _LARGEST_ANGLE), by_library, value)
+    return seldom(~(op("abs", x) <= _LARGEST_ANGLE), by_library, value)
 
 
 def power(x: Node, y: Node) -> Node:
@@ -129,7 +124,7 @@ def _power(x: Node, y: Node, mends_last_bits: bool) -> Node:
     )
     if mends_last_bits:
         usual &= ~_nearly_short(value)
-    return _seldom(~(usual | is_zero), op("c_pow", x, y), where(is_zero, 0, value))
+    return seldom(~(usual | is_zero), op("c_pow", x, y), where(is_zero, 0, value))
 
 
 def erf(x: Node) -> Node:
@@ -145,12 +140,11 @@ def erf(x: Node) -> Node:
 
 
 def erf_inv(x: Node) -> Node:
-    inside = (1 - x) * (1 + x)
-    w = -quick_log(inside)
+    inside = fma(-x, x, 1)
+    centred = negative_log(inside, -3.125)
     terms = _CENTRE if x.dtype.itemsize == 8 else economised(_CENTRE, 3.125, 10)
-    centred = w - 3.125
     even, odd = (polynomial(centred * centred, terms[first::2]) for first in (0, 1))
-    root = op("sqrt", w)
-    tail = where(w < 16, polynomial(root - 3.25, _TAIL), polynomial(root - 5, _FAR_TAIL))
+    root = op("sqrt", negative_log((1 - x) * (1 + x), 0))  # exact even without a fused multiply-add
+    tail = where(root < 4, polynomial(root - 3.25, _TAIL), polynomial(root - 5, _FAR_TAIL))
     tail = where(inside > 0, tail, where(inside.eq(0), np.inf, inside * np.nan))
-    return x * _seldom(~(inside > math.exp(-6.25)), tail, fma(odd, centred, even))
+    return x * seldom(~(inside > math.exp(-6.25)), tail, fma(odd, centred, even))

@@ -29,8 +29,9 @@ def hedge_forms(hedge: "Hedge", setting: Setting) -> Iterator[FastForm]:
     # Log loss, which is exp-concave and unbounded, can depend on weights too small for float32.
     needs_tiny_weights = setting.exp_concavity > 0 and not setting.bounded
     if setting.convex and setting.domain is None and not (setting.sleepers or needs_tiny_weights):
+        floored = not (setting.bounded or setting.gaussian or setting.advice)
         yield FastForm(
-            _MixedHedge(hedge.beta), "mixed", _mixed_is_safe(hedge, setting), checked=False
+            _MixedHedge(hedge.beta, floored), "mixed", _mixed_is_safe(hedge, setting), checked=False
         )
 
 
@@ -70,6 +71,7 @@ class _MixedHedge(Forecaster):
     """Hedge with its totals and its sums in float64, and only its exponentials in float32."""
 
     beta: Rate = field(schedule=True)
+    floored: bool = False  # whether weights stay positive, so that an infinite loss still counts
 
     def init(self, experts: int) -> _Lags:
         return jnp.zeros(experts), jnp.ones((), int)
@@ -78,7 +80,7 @@ class _MixedHedge(Forecaster):
         lag, t = state
         dtype = jax.tree.leaves(self.beta)[0].dtype  # float32, except at a checkpoint
         scores = jnp.exp(-jnp.asarray(rate_at(self.beta, t), dtype) * lag.astype(dtype))
-        if dtype != lag.dtype:  # an infinite loss must still count, however small its weight
+        if self.floored and dtype != lag.dtype:
             scores += jnp.where(lag < jnp.inf, jnp.finfo(dtype).tiny, 0).astype(dtype)
         return normalised(scores.astype(lag.dtype))
 
