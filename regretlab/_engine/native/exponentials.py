@@ -69,7 +69,7 @@ def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
 
 
 def _reduced_exp(x: Node, bias: int = 0) -> tuple[Node, Node]:
-    """Return k + bias, shifted into a float's exponent bits, and exp(r) − 1, where x = k ln 2 + r."""
+    """Return k + bias in a float's exponent bits, and exp(r) − 1, where x = k ln 2 + r."""
     form = _FORMATS[x.dtype.itemsize]
     shifter, (high, low) = 1.5 * 2**form.fraction + bias, form.ln2
     shifted = fma(x, 1 / _LN2, shifter)  # its last bits are k
