@@ -56,7 +56,7 @@ def run_plan(
     place.check()
     check_names(plan.frames)
     with ExitStack() as stack:
-        workers = stack.enter_context(closing(workers_for(plan.programs, client, device, shard)))
+        workers = stack.enter_context(closing(workers_for(plan, client, device, shard)))
         plan = replace(plan, shards=shards)
         _require_room(arranged(plan, place, workers), place, number)
         with place.entered(stack, plan.study, shard):
@@ -90,7 +90,7 @@ def run_unstored(
     memory.require(needed, "the result", f"{_SMALLER}, or store it with out=")
     with (
         TemporaryDirectory() as path,
-        closing(workers_for(plan.programs, client, device)) as workers,
+        closing(workers_for(plan, client, device)) as workers,
     ):
         chunks, plan = Path(path), with_boxes(plan, None, workers)
         left = plan.left(plan.parts(None))

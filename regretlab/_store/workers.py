@@ -40,7 +40,7 @@ from regretlab._engine.execute import (
 from regretlab._engine.statistics import merged
 from regretlab._store.chunks import VOID, VOID_REASON
 from regretlab._store.files import Interrupted, Shard
-from regretlab._store.plan import Program
+from regretlab._store.plan import Plan, Program
 from regretlab._store.sources import SOURCE_DIGEST
 from regretlab._store.summary import in_frame_order, request_for
 from regretlab._util.errors import InputError
@@ -256,13 +256,16 @@ class Cluster:
 Workers = ThisProcess | Cluster
 
 
-def workers_for(
-    programs: Programs, client: Any, device: str | None, shard: Shard | None = None
-) -> Workers:
-    """Return the workers for a run. A shard may be preempted, so it runs one task at a time."""
-    if client is None:
-        return ThisProcess(programs, device, 1 if shard else TASKS_PER_PROCESS)
-    return Cluster(programs, client, device)
+def workers_for(plan: Plan, client: Any, device: str | None, shard: Shard | None = None) -> Workers:
+    """Return the workers for a run.
+
+    A shard may be preempted, so it runs one task at a time. So does a summary on a CPU: it has
+    little to store, and a second task would only push the first one's tiles out of the cache.
+    """
+    if client is not None:
+        return Cluster(plan.programs, client, device)
+    alone = shard or (plan.summary and devices_of(device)[0].platform == "cpu")
+    return ThisProcess(plan.programs, device, 1 if alone else TASKS_PER_PROCESS)
 
 
 def _code_of(programs: Programs) -> tuple[str, list[str | None]]:

@@ -53,7 +53,7 @@ def native_plan(batch: Batch, like: Shape, workers: int) -> NativePlan:
     leaves, experts = jax.tree.leaves(batch.game), batch.steps.survey.longest_axis
     updates = float(batch.checkpoints[-1]) * max(experts, 8)
     chosen = shapes.sizes(
-        batch.grid, groups, code.storage, updates, len(batch.checkpoints), workers
+        batch.grid, groups, code.storage, updates, len(batch.checkpoints), workers, batch.summarised
     )
     given = [*code.constants, *((port, leaves[number]) for number, port in code.leaves.items())]
     shared = {

@@ -17,6 +17,7 @@ _CACHED_BYTES = 2**15  # a vector of runs with a larger state than this is slowe
 _COST_OF_MERGING = (1, 1.3, 2.5)
 
 _FIRST_CACHE, _SECOND_CACHE, _TILE_BYTES = 2**14, 2**19, 2**22
+_SUMMARISED_BYTES = 6 * 2**20  # measured in one call, as reducing each call costs some Python
 _SHORTEST_BLOCK, _LONGEST_BLOCK = 4, 64
 _UPDATES_WORTH_A_TILE, _UPDATES_WORTH_A_THREAD = 4e7, 1e6
 _FEWEST_CHECKPOINTS, _MOST_CHECKPOINTS = 8, 4096
@@ -79,7 +80,13 @@ def lengths_of(groups: Groups, shape: Sequence[int]) -> Shape:
 
 @lru_cache(maxsize=256)
 def sizes(
-    grid: Shape, groups: Groups, storage: Storage, updates: float, checkpoints: int, workers: int
+    grid: Shape,
+    groups: Groups,
+    storage: Storage,
+    updates: float,
+    checkpoints: int,
+    workers: int,
+    summarised: bool,
 ) -> Sizes:
     """Choose a tile, a block and the checkpoints per call, to fit the caches and use every core.
 
@@ -128,7 +135,6 @@ def sizes(
     one_vector = max(1, tile_bytes([1] * len(grid), "rounds"))
     fitting = min(_SECOND_CACHE // max(1, tile_bytes(tile, "rounds")), _FIRST_CACHE // one_vector)
     shortest = min(_SHORTEST_BLOCK, max(1, _TILE_BYTES // 4 // one_vector))
-    per_call = min(
-        checkpoints, _MOST_CHECKPOINTS, _TILE_BYTES // 2 // tile_bytes(tile, "checkpoints")
-    )
+    output_bytes = _SUMMARISED_BYTES if summarised else _TILE_BYTES // 2
+    per_call = min(checkpoints, _MOST_CHECKPOINTS, output_bytes // tile_bytes(tile, "checkpoints"))
     return Sizes(tuple(tile), min(max(fitting, shortest), _LONGEST_BLOCK), max(1, per_call))
