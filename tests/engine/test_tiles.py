@@ -59,6 +59,23 @@ def test_the_gpu_plan_gives_the_cpu_plans_answers(batch, expected, monkeypatch):
     assert_same(expected)
 
 
+class Keyed(rl.IID):
+    """Its data hold a random key, which cannot be converted to any type."""
+
+    def draw(self, memory, key, t):
+        return None, super().draw(memory, key, t)[1]._replace(extra=key)
+
+
+@pytest.mark.parametrize(("learner", "delay"), [(rl.Hedge(0.5), 0), (rl.Exp3(), 3)])
+def test_the_gpu_plan_blends_branches_and_packs_coins_without_harm(learner, delay, monkeypatch):
+    options = {"rounds": 300, "seeds": 5, "checkpoints": 1, "delay": delay}
+    expected = rl.simulate(learner, rl.IID([0.3, 0.5]), **options)
+    monkeypatch.setattr(tiles, "choose_layout", lambda batch, _: gpu_layout(batch))
+    regime = (Keyed if delay else rl.IID)([0.3, 0.5])
+    found = rl.simulate(learner, regime, backend="xla", **options)
+    np.testing.assert_allclose(found.regret, expected.regret, atol=1e-4)
+
+
 def lowered_for_cuda(batch):
     layout, (start, advance) = gpu_layout(batch), compiled("gpu", False)
     with jax.enable_x64(True):

@@ -144,7 +144,7 @@ def _play_until(loop: Loop, game: TracedGame, progress: Progress, end: jax.Array
             data = jax.tree.map(
                 lambda x: lax.dynamic_index_in_dim(x, index, lanes.axis(0), keepdims=False), block
             )
-            data = [x.astype(dtype) for x, dtype in zip(data, types, strict=True)]
+            data = [x if x.dtype == to else x.astype(to) for x, to in zip(data, types, strict=True)]
             carry = _cast_like(carry, lanes.map(_play, game, carry, data, lanes.shared(t + index)))
             return _write_largest_last(lanes, carry) if loop.one_kernel else carry
 
