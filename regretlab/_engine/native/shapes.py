@@ -115,7 +115,7 @@ def sizes(
             passed = 2 * (passed + state)
         size = max(size, passed / _SECOND_CACHE / (1 if axis == seeds else 8))
         turns = workers * -(-count // workers) * math.prod(tile)
-        uneven = math.prod(grid) < 0.92 * turns and work > _UPDATES_WORTH_A_THREAD
+        uneven = math.prod(grid) < 0.85 * turns and work > _UPDATES_WORTH_A_THREAD
         return uneven or size > (1 if work > _UPDATES_WORTH_A_TILE else 4)
 
     units, tile, seeds = [1] * len(grid), list(grid), len(grid) - 1
