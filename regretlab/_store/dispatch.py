@@ -34,7 +34,7 @@ _SHORTEST_SECONDS, _LONGEST_SECONDS, _SHARE_OF_ELAPSED = 2.0, 60.0, 0.02
 _MOST_GROWTH, _FRAMES_KEPT = 4, 1024
 _LEAST_ROOM, _MOST_RESULT_BYTES = 2**20, 2**30
 _COPIES = 8  # of a task's results: being computed, checked, sent and stored, for each task
-_SUMMARISED_RUN_BYTES = 32  # the host holds only its seed, a few times over
+_SUMMARISED_RUN_BYTES = 128  # only its seed, but in several copies that each thread's heap keeps
 _SUMMARISED_CELLS = 64  # a summary is as large for one seed as for many, so favour seeds
 
 
