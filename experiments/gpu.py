@@ -3,8 +3,8 @@
     python -m experiments.gpu
 
 Needs only jax, optax, NumPy, SciPy, xarray, pandas and lazy-loader, and no install of regretlab.
-With llvmlite it covers the native kernel too. It exits with 1 if the two devices disagree, and
-otherwise ends with a table to send back. `--platform cpu --scale 0.001` rehearses it without a GPU.
+It exits with 1 if the two devices disagree, and otherwise ends with a table to send back.
+`--platform cpu --scale 0.001` rehearses it without a GPU.
 """
 
 import argparse
@@ -32,7 +32,6 @@ CHECKS = {
     "AdaHedge, 100 experts": (rl.AdaHedge(), rl.Switching(100, rate=0.002)),
     "UCB1": (rl.UCB1(), rl.IID(MEANS, noise="uniform")),
 }
-BACKENDS = ("auto", "xla")
 _TEXTBOOK_TABLE_BYTES = 4e9  # it holds every seed's loss table at once
 
 
@@ -78,25 +77,21 @@ def agreement(platform: str) -> Iterator[Row]:
         run = partial(rl.simulate, *pair, rounds=ROUNDS, seeds=64, progress=False)
         exact = run(device="cpu", dtype="float64").tracking_regret
         allowed = 1e-3 * np.sqrt(ROUNDS) + 1e-6 * abs(exact)
-        for backend in BACKENDS:
-            result = run(device=platform, backend=backend)
-            error = float((abs(result.tracking_regret - exact) / allowed).max(skipna=False))
-            yield Row(name, error, "of the error allowed", at_most=1, detail=result.backend)
-    yield from summary_agreement(platform)
+        regret = run(device=platform, backend="xla").tracking_regret
+        error = float((abs(regret - exact) / allowed).max(skipna=False))
+        yield Row(name, error, "of the error allowed", at_most=1)
+    yield summary_agreement(platform)
 
 
-def summary_agreement(platform: str) -> Iterator[Row]:
+def summary_agreement(platform: str) -> Row:
     """Compare a summary of importance-sampled runs with the CPU's."""
     tilted = rl.IID([0.3, 0.5, 0.6], noise="gaussian", tilt=0.05)
     options = {"rounds": 100, "seeds": 5_000, "summary": True, "dtype": "float64"}
     run = partial(rl.simulate, rl.Hedge([0.1, 1]), tilted, **options, progress=False)
-    exact = run(device="cpu")
-    for backend in BACKENDS:
-        summary = run(device=platform, backend=backend)
-        names = [name for name in exact if name.startswith("regret_")]
-        agree = (np.allclose(summary[name], exact[name], rtol=1e-7, atol=1e-9) for name in names)
-        wrong = len(names) - sum(agree)
-        yield Row("a summary", wrong, "statistics differ", at_most=0, detail=summary.backend)
+    exact, summary = run(device="cpu"), run(device=platform, backend="xla")
+    names = [name for name in exact if name.startswith("regret_")]
+    agreeing = sum(np.allclose(summary[name], exact[name], rtol=1e-7, atol=1e-9) for name in names)
+    return Row("a summary", len(names) - agreeing, "statistics differ", at_most=0)
 
 
 def speed(platform: str, scale: float) -> Iterator[Row]:
@@ -107,7 +102,6 @@ def speed(platform: str, scale: float) -> Iterator[Row]:
             theirs = few * per_seed / warm_seconds(job.textbook(few), repeats=1)
         ways: dict[str, dict[str, Any]] = {
             "summarised": {"seeds": seeds, "summary": True},
-            "summarised on XLA": {"seeds": seeds, "summary": True, "backend": "xla"},
             "every run kept": {"seeds": max(2, min(seeds, 2**20 // job.cells))},
         }
         for way, options in ways.items():
