@@ -137,6 +137,18 @@ def _poisson(key: jax.Array, rates: jax.Array, *, dtype: np.dtype, **_: object) 
     return _sampler("_poisson_impl_local")(key, rates, dtype=dtype)
 
 
+def random_bits(
+    generator: Any, key: jax.Array, *, bit_width: int, shape: Any, num_streams: int = 1, **_: Any
+) -> Any:
+    """Draw from a key's words. From JAX 0.12, one hash may give several arrays of bits."""
+    if num_streams == 1:
+        return generator.random_bits(key, bit_width, shape)
+    draw = getattr(sys.modules[type(generator).__module__], "_call_impl_random_bits", None)
+    if draw is None:
+        raise Unsupported(f"this distribution with jax {jax.__version__}")
+    return draw(generator, key, bit_width, shape, num_streams)
+
+
 LOWERINGS: dict[str, Callable[..., Any]] = {
     "cholesky": _cholesky,
     "custom_linear_solve": _custom_linear_solve,

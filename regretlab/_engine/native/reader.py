@@ -24,7 +24,7 @@ from regretlab._engine.native.combining import COMBINATIONS, combined
 from regretlab._engine.native.entries import ENTRYWISE, fused
 from regretlab._engine.native.graph import INDEX, TRUE, Array, Node, Place, Unsupported
 from regretlab._engine.native.indexing import MOVES, flat, stack, unstack
-from regretlab._engine.native.lowerings import LOWERINGS
+from regretlab._engine.native.lowerings import LOWERINGS, random_bits
 from regretlab._engine.traces import CALLS, HIGH_LEVEL, expansion, needed
 
 Equation: TypeAlias = Any  # a JaxprEqn, whose declared types hide its variables' shapes
@@ -172,8 +172,8 @@ class Reader:
             first, *others = (jnp.broadcast_to(x, shape) for x in (first, *rest))
             return function(jax.random.key_data(first) if keyed else first, *others)
 
-        (result,) = self._read_function(raw, eqn, args)
-        return [result if eqn.primitive.name == "random_bits" else _wrap_key(*result)]
+        results = self._read_function(raw, eqn, args)
+        return results if eqn.primitive.name == "random_bits" else [_wrap_key(*results[0])]
 
     def _cond(self, eqn: Equation, which: Words, *args: Words) -> list[Words]:
         """Read every branch and select among them. A branch runs only when some lane takes it."""
@@ -386,11 +386,9 @@ _OTHERS: dict[str, Callable[..., Any]] = {
 }
 _KEY_RULES: dict[str, Callable[..., Any]] = {
     "random_seed": lambda generator, seed, **_: generator.seed(seed),
-    "random_split": lambda generator, key, *, shape: generator.split(key, shape),
-    "random_fold_in": lambda generator, key, data: generator.fold_in(key, data),
-    "random_bits": lambda generator, key, **how: generator.random_bits(
-        key, how["bit_width"], how["shape"]
-    ),
+    "random_split": lambda generator, key, *, shape, **_: generator.split(key, shape),
+    "random_fold_in": lambda generator, key, data, **_: generator.fold_in(key, data),
+    "random_bits": random_bits,
 }
 PRIMITIVES = {*ENTRYWISE, *MOVES, *COMBINATIONS, *_OTHERS, *LOWERINGS, *_KEY_RULES, *CALLS}
 PRIMITIVES |= {"optimization_barrier", "cond", "while", "scan", "random_wrap", "random_unwrap"}
@@ -415,7 +413,7 @@ _PARAMETERS = {
     "iota": "dtype shape dimension",
     "pad": "padding_config",
     "platform_index": "platforms",
-    "random_bits": "bit_width shape",
+    "random_bits": "bit_width shape num_streams",
     "random_gamma": "log_space",
     "random_poisson": "dtype",
     "reshape": "new_sizes dimensions",
