@@ -234,10 +234,7 @@ def _usual_grid(part: Batch, whole: Shape, like: Shape) -> Shape | None:
 def _store(arrays: Arrays, cells: Cells, box: Box, checkpoints: slice, values: Arrays) -> None:
     """Write a tile's variables into their place in the arrays of the whole box."""
     kept = [indices[side] for indices, side in zip(cells, box, strict=False)]
-    where: Sequence[Any] = [slice(indices[0], indices[-1] + 1) for indices in kept]
-    if any(indices[-1] - indices[0] >= len(indices) for indices in kept):
-        where = np.ix_(*kept)
-    where, rank = (*where, box[-1], checkpoints), len(box) + 1
+    where, rank = (*outer_index(kept), box[-1], checkpoints), len(box) + 1
     for name, array in arrays.items():
         value = values.get(name)
         if value is None or value.shape[rank:] != array.shape[rank:]:

@@ -9,7 +9,7 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binom
-from store.common import FORECASTERS, assert_same, chunk_files, run, simulate, study
+from store.common import FORECASTERS, Mine, assert_same, chunk_files, run, simulate, study
 from store.summaries import statistics, summarised
 
 import regretlab as rl
@@ -96,22 +96,11 @@ def test_a_probability_of_one_in_a_trillion_needs_no_stored_seed(monkeypatch):
     assert quantile.low <= 0.2 <= quantile.high < 0.201
 
 
-class Erratic(rl.Forecaster):
+class Erratic(Mine):
     """It claims a bound that some runs break only for a while."""
 
-    beta: float
-
-    def init(self, experts):
-        return jnp.zeros(experts)
-
-    def weights(self, totals):
-        return jax.nn.softmax(-self.beta * totals)
-
-    def update(self, totals, losses):
-        return totals + losses
-
     def bound(self, setting, t):
-        return 0.7 * np.sqrt(t) + 0 * self.beta
+        return 0.7 * np.sqrt(t)
 
 
 STUDIES = {

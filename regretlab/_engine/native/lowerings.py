@@ -116,12 +116,12 @@ def _platform_index(*, platforms: Sequence[Sequence[str] | None]) -> np.int32:
     return np.int32(next(i for i, names in enumerate(platforms) if not names or "cpu" in names))
 
 
-def _sampler(*names: str) -> Callable[..., jax.Array]:
-    """Return JAX's own code for a distribution, so that both back ends draw the same numbers.
+def _private_function(neighbour: Callable[..., Any], *names: str) -> Callable[..., Any]:
+    """Return JAX's own code for a draw, so that both back ends give the same numbers.
 
-    It is private, and its name differs between releases.
+    It lies in the module that defines `neighbour`, and its name differs between releases.
     """
-    private = vars(sys.modules[jax.random.gamma.__module__])
+    private = vars(sys.modules[neighbour.__module__])
     for name in names:
         if name in private:
             return private[name]
@@ -129,12 +129,12 @@ def _sampler(*names: str) -> Callable[..., jax.Array]:
 
 
 def _gamma(key: jax.Array, shapes: jax.Array, *, log_space: bool, **_: object) -> jax.Array:
-    draw = _sampler("_gamma_impl_local", "_gamma_impl")
+    draw = _private_function(jax.random.gamma, "_gamma_impl_local", "_gamma_impl")
     return draw(key, shapes, log_space=log_space, use_vmap=True)
 
 
 def _poisson(key: jax.Array, rates: jax.Array, *, dtype: np.dtype, **_: object) -> jax.Array:
-    return _sampler("_poisson_impl_local")(key, rates, dtype=dtype)
+    return _private_function(jax.random.gamma, "_poisson_impl_local")(key, rates, dtype=dtype)
 
 
 def random_bits(
@@ -143,9 +143,7 @@ def random_bits(
     """Draw from a key's words. From JAX 0.12, one hash may give several arrays of bits."""
     if num_streams == 1:
         return generator.random_bits(key, bit_width, shape)
-    draw = getattr(sys.modules[type(generator).__module__], "_call_impl_random_bits", None)
-    if draw is None:
-        raise Unsupported(f"this distribution with jax {jax.__version__}")
+    draw = _private_function(type(generator), "_call_impl_random_bits")
     return draw(generator, key, bit_width, shape, num_streams)
 
 
